@@ -1,0 +1,406 @@
+//! Load: writes the stream to a MySQL target.
+//!
+//! Invariant: a batch is a run of whole source transactions, and commits in one target transaction
+//! with the position at its end. It is cut the moment Load is free, so it holds one transaction
+//! when the source is quiet and a queue's worth under a backlog.
+
+mod apply;
+mod background;
+mod ddl;
+mod destination;
+mod fence;
+mod inspect;
+mod lanes;
+mod plan;
+mod render;
+mod state;
+mod tables;
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use fence::{Claim, is_held};
+use futures_util::future::join_all;
+pub use inspect::Inspector;
+use lontra_shared::config::Pipeline;
+pub use state::{State, tables as state_tables};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tracing::debug;
+
+use self::{
+    apply::Application,
+    background::{ChunkLoads, IndexBuild},
+    destination::Destinations,
+    fence::{Fence, Slot},
+    plan::plan,
+};
+use crate::{
+    Next, Progress, Result,
+    catalog::{Edit, Phase, TableId},
+    crash_site,
+    mysql::{Connection, Server, error::DEADLOCK},
+    pipe::{Checkpoint, Chunk, Item, QUEUE_BYTES, Receiver, Rows, Segment, Setup},
+    position::{Coordinates, Position},
+    select::Resume,
+};
+
+/// How often a pipeline with no changes stores its position, or learns that it was deposed.
+const IDLE_INTERVAL: Duration = Duration::from_secs(1);
+/// A smaller batch does not repay the extra commit that lanes need.
+const LANE_CHANGES_MIN: usize = 256;
+
+pub struct Loader {
+    pipeline: Arc<Pipeline>,
+    progress: Progress,
+    fence: Fence,
+    connection: Connection,
+    lanes: Vec<Connection>,
+    inspector: Inspector,
+    state: State,
+    /// The position that the target holds; the state's may be ahead by changeless transactions.
+    saved: Option<Position>,
+    destinations: Destinations,
+    /// What inspection found, for tables whose definition has not changed since.
+    customised: HashMap<TableId, bool>,
+    /// Whether the state is ahead of its position, and so must not be saved.
+    is_amid_transaction: bool,
+    /// The changes in the open target transaction, if there is one.
+    uncommitted: Option<u64>,
+    adopting: Vec<(TableId, Setup)>,
+    to_prepare: BTreeSet<TableId>,
+    to_index: BTreeSet<TableId>,
+    chunks: ChunkLoads,
+    index_build: Option<IndexBuild>,
+}
+
+impl Loader {
+    pub async fn take_over(
+        pipeline: Arc<Pipeline>,
+        claim: &mut Claim,
+        progress: Progress,
+    ) -> Result<(Self, Resume)> {
+        let (fence, mut connection, state) = Fence::take_over(pipeline.clone(), claim).await?;
+        let server = Server::of(&mut connection).await?;
+        ddl::prepare_session(&mut connection).await?;
+        let (position, catalog) = (state.position.clone(), state.catalog.clone());
+        let ids = |test: &dyn Fn(TableId, &Phase) -> bool| {
+            catalog
+                .tables()
+                .filter(|table| test(table.id, &table.phase))
+                .map(|table| table.id)
+                .collect()
+        };
+        let loader = Self {
+            to_prepare: ids(&|id, phase| {
+                *phase == Phase::Pending || state.notes(id).create.is_some()
+            }),
+            to_index: ids(&|_, phase| *phase == Phase::Live),
+            chunks: ChunkLoads::new(
+                fence.clone(),
+                pipeline.copy.connections,
+                server.packet_bytes_max,
+            ),
+            inspector: Inspector::new(server),
+            saved: position.clone(),
+            pipeline,
+            progress,
+            fence,
+            connection,
+            lanes: Vec::new(),
+            state,
+            destinations: Destinations::default(),
+            customised: HashMap::new(),
+            is_amid_transaction: false,
+            uncommitted: None,
+            adopting: Vec::new(),
+            index_build: None,
+        };
+        let ddl_in_doubt = loader.state.intent.as_ref().map(|intent| intent.transaction);
+        Ok((loader, Resume { position, catalog, ddl_in_doubt }))
+    }
+
+    /// Returns once Select has ended and all that it sent is applied, or when asked to stop.
+    pub async fn run(mut self, mut receiver: Receiver, stop: &CancellationToken) -> Result<()> {
+        let mut taken = VecDeque::new();
+        let mut idle_at = Instant::now() + IDLE_INTERVAL;
+        while !stop.is_cancelled() {
+            let Some(item) = taken.pop_front() else {
+                tokio::select! {
+                    biased;
+                    () = stop.cancelled() => {}
+                    loaded = self.chunks.next() => self.note_chunk_loaded(loaded?)?,
+                    built = IndexBuild::finished(&mut self.index_build) => self.note_indexes_built(built?),
+                    () = sleep_until(idle_at) => {
+                        self.keep_house().await?;
+                        idle_at = Instant::now() + IDLE_INTERVAL;
+                    }
+                    item = receiver.receive() => match item {
+                        Some(item) => taken.push_back(item),
+                        None => break,
+                    },
+                }
+                continue;
+            };
+            match item {
+                Item::Segment(first) => {
+                    self.apply(cut_batch(first, &mut taken, &mut receiver)).await?;
+                    if taken.is_empty() && receiver.is_empty() && !self.is_amid_transaction {
+                        self.progress.update(|status| status.oldest_unapplied = None);
+                    }
+                }
+                Item::Chunk(chunk) => self.load_chunk(chunk).await?,
+                Item::SchemaChange(change) => self.change_schema(*change).await?,
+                Item::Adopt(setups) => (self.adopting, self.is_amid_transaction) = (setups, true),
+                Item::CaughtUp => {
+                    let all = Vec::from_iter(self.state.catalog.tables().map(|table| table.id));
+                    stop.run_until_cancelled(self.finish_indexes(&all)).await.transpose()?;
+                }
+            }
+        }
+        self.finish_chunks().await?;
+        self.keep_house().await
+    }
+
+    fn position(&self) -> &Position {
+        self.state.position.as_ref().expect("a checkpoint comes before any change")
+    }
+
+    async fn keep_house(&mut self) -> Result<()> {
+        if self.state.catalog.unfinished().is_empty() {
+            self.chunks.rest();
+        }
+        if !self.is_amid_transaction
+            && (self.state.position != self.saved || self.state.has_unsaved_tables())
+        {
+            return self.save().await;
+        }
+        self.connection.execute("DO 0").await.map(drop)
+    }
+
+    async fn apply(&mut self, mut segments: Vec<Segment>) -> Result<()> {
+        let end = segments.last_mut().and_then(|segment| segment.end.take());
+        let ahead = &self.state.applied_ahead;
+        let rows = segments
+            .iter()
+            .flat_map(Segment::rows)
+            .filter(|rows| !ahead.contains(&rows.event.transaction));
+        let mut batch = Vec::from_iter(rows);
+        let changes: usize = segments.iter().map(|segment| segment.changes).sum();
+        if let Some(first) = segments.iter().find(|segment| segment.commit_micros > 0) {
+            let committed = Duration::from_micros(first.commit_micros);
+            self.progress.update(|status| status.oldest_unapplied = Some(committed));
+        }
+        let tables = self.destinations_of(&batch).await?;
+        let Some(Checkpoint { position, edits }) = end else {
+            self.write(&batch, &tables, Vec::new()).await?;
+            *self.uncommitted.get_or_insert(0) += changes as u64;
+            self.is_amid_transaction = true;
+            return Ok(());
+        };
+
+        // After a rotation, the stored position must not linger in a file that may be purged.
+        let is_in_same_file =
+            self.saved.as_ref().is_some_and(|saved| saved.at.file == position.at.file);
+        let can_wait =
+            is_in_same_file && batch.is_empty() && edits.is_empty() && !self.is_amid_transaction;
+        if changes >= LANE_CHANGES_MIN && self.may_use_lanes() {
+            batch = self.apply_in_lanes(&batch, &tables).await?;
+        }
+        self.advance(position, edits).await?;
+        if !can_wait {
+            let epilogue = self.state.save();
+            self.write(&batch, &tables, epilogue).await?;
+            self.commit(changes as u64).await?;
+            debug!(changes, position = %self.position(), "committed");
+        }
+        self.tend_tables().await
+    }
+
+    /// Also waits for chunks that must be in before the batch's changes.
+    async fn destinations_of(&mut self, batch: &[Rows<'_>]) -> Result<Destinations> {
+        let mut tables = Destinations::default();
+        for rows in batch {
+            if !tables.contains_key(&rows.event.table) {
+                let destination = self.destination(rows.event.table).await?;
+                if self.chunks.has_family(destination.family) {
+                    self.finish_chunks().await?;
+                }
+                tables.insert(rows.event.table, destination);
+            }
+        }
+        Ok(tables)
+    }
+
+    /// Moves the state in memory to a checkpoint.
+    async fn advance(&mut self, position: Position, edits: Vec<Edit>) -> Result<()> {
+        if !edits.is_empty() {
+            self.finish_chunks().await?;
+            edits.into_iter().try_for_each(|edit| self.edit(edit))?;
+        }
+        let setups = std::mem::take(&mut self.adopting);
+        self.adopt(setups, &position.server).await?;
+        // The stored coordinates can be past DDL that a dump by GTID has yet to send.
+        let has_moved = self.state.position.as_ref() != Some(&position);
+        self.state.intent.take_if(|intent| has_moved && position.at >= intent.transaction);
+        self.state.applied_ahead.retain(|transaction| *transaction > position.at);
+        self.state.position = Some(position);
+        Ok(())
+    }
+
+    async fn tend_tables(&mut self) -> Result<()> {
+        if self.state.intent.is_none() {
+            if !self.to_prepare.is_empty() {
+                self.prepare_tables().await?;
+                self.save().await?;
+            }
+            self.build_indexes();
+        }
+        Ok(())
+    }
+
+    async fn write(
+        &mut self,
+        batch: &[Rows<'_>],
+        tables: &Destinations,
+        epilogue: Vec<render::Statement>,
+    ) -> Result<()> {
+        let mut application = Application {
+            connection: &mut self.connection,
+            packet_bytes_max: self.inspector.server.packet_bytes_max,
+            source: self.state.position.as_ref().expect("a checkpoint comes before any change"),
+            continues: self.uncommitted.is_some(),
+            epilogue,
+        };
+        application.run(|mode| plan(batch, tables, mode)).await
+    }
+
+    async fn commit(&mut self, changes: u64) -> Result<()> {
+        self.connection.execute("COMMIT").await?;
+        let changes = changes + self.uncommitted.take().unwrap_or_default();
+        self.is_amid_transaction = false;
+        self.saved.clone_from(&self.state.position);
+        self.progress.update(|status| {
+            status.changes += changes;
+            status.position = self.saved.as_ref().map(Position::to_string);
+        });
+        Ok(())
+    }
+
+    /// Commits the state alone.
+    async fn save(&mut self) -> Result<()> {
+        let epilogue = self.state.save();
+        self.write(&[], &Destinations::default(), epilogue).await?;
+        self.commit(0).await
+    }
+
+    fn may_use_lanes(&self) -> bool {
+        // Each lane's record replaces its last, so the last must no longer be needed.
+        self.pipeline.lanes > 1
+            && !self.is_amid_transaction
+            && self.state.applied_ahead.is_empty()
+            && self.state.catalog.unfinished().is_empty()
+    }
+
+    /// Returns the changes that are left for the main connection: those of lanes that failed.
+    async fn apply_in_lanes<'a>(
+        &mut self,
+        batch: &[Rows<'a>],
+        tables: &Destinations,
+    ) -> Result<Vec<Rows<'a>>> {
+        let mut lanes = lanes::split(batch, tables, self.pipeline.lanes)?;
+        lanes.retain(|lane| !lane.is_empty());
+        if lanes.len() < 2 {
+            return Ok(lanes.concat());
+        }
+        while self.lanes.len() < lanes.len() {
+            self.lanes.push(self.fence.connect(Slot::Lane(self.lanes.len())).await?);
+        }
+        let (state, packet_bytes_max) = (&self.state, self.inspector.server.packet_bytes_max);
+        let source = state.position.as_ref().expect("a checkpoint comes before any change");
+        let runs = self.lanes.iter_mut().zip(&lanes).enumerate().map(
+            async |(number, (connection, lane))| {
+                let mut applied: Vec<Coordinates> =
+                    lane.iter().map(|rows| rows.event.transaction).collect();
+                applied.dedup();
+                let epilogue = state.save_lane(number, &applied);
+                let mut application = Application {
+                    connection,
+                    packet_bytes_max,
+                    source,
+                    continues: false,
+                    epilogue,
+                };
+                match application.run(|mode| plan(lane, tables, mode)).await {
+                    Ok(()) => connection.execute("COMMIT").await.map(|_| &[][..]),
+                    Err(fault)
+                        if fault.next() == Next::Retry && fault.server_code() != Some(DEADLOCK) =>
+                    {
+                        Err(fault)
+                    }
+                    Err(_) => connection
+                        .execute(format!("ROLLBACK; {}", fence::WRITER_SESSION))
+                        .await
+                        .map(|_| &lane[..]),
+                }
+            },
+        );
+        let mut left = join_all(runs).await.into_iter().collect::<Result<Vec<_>>>()?.concat();
+        crash_site("lanes_committed_position_not_saved");
+        left.sort_by_key(|rows| rows.event.transaction);
+        Ok(left)
+    }
+
+    async fn load_chunk(&mut self, chunk: Chunk) -> Result<()> {
+        let table = self.destination(chunk.table).await?;
+        if self.chunks.is_full() {
+            let loaded = self.chunks.next().await?;
+            self.note_chunk_loaded(loaded)?;
+        }
+        let source = self.position().clone();
+        self.chunks.start(chunk, table, source);
+        Ok(())
+    }
+
+    fn note_chunk_loaded(&mut self, (id, phase): (TableId, Phase)) -> Result<()> {
+        self.edit(Edit::Put(Arc::new(self.state.catalog[id].in_phase(phase))))
+    }
+
+    async fn finish_chunks(&mut self) -> Result<()> {
+        while !self.chunks.is_idle() {
+            let loaded = self.chunks.next().await?;
+            self.note_chunk_loaded(loaded)?;
+        }
+        Ok(())
+    }
+}
+
+/// Takes the segments that are waiting, up to the last checkpoint among them. Only a transaction
+/// that has no end in sight is cut in the middle.
+fn cut_batch(first: Segment, taken: &mut VecDeque<Item>, receiver: &mut Receiver) -> Vec<Segment> {
+    let changes_tables =
+        |segment: &Segment| segment.end.as_ref().is_some_and(|end| !end.edits.is_empty());
+    let (mut weight, mut batch) = (first.weight(), vec![first]);
+    while weight < QUEUE_BYTES && !batch.last().is_some_and(changes_tables) {
+        match taken.pop_front().or_else(|| receiver.try_receive()) {
+            Some(Item::Segment(segment)) => {
+                weight += segment.weight();
+                batch.push(segment);
+            }
+            other => {
+                other.into_iter().for_each(|item| taken.push_front(item));
+                break;
+            }
+        }
+    }
+    if let Some(last_whole) = batch.iter().rposition(|segment| segment.end.is_some()) {
+        batch
+            .drain(last_whole + 1..)
+            .rev()
+            .for_each(|segment| taken.push_front(Item::Segment(segment)));
+    }
+    batch
+}

@@ -1,0 +1,314 @@
+//! Writes a plan's steps as SQL, one statement at a time. Pure.
+
+use lontra_codec::{Malformed, row::Cell, value::Storage};
+
+use super::{
+    destination::Destination,
+    fence::WRITER_SESSION,
+    plan::{Mode, Net, Step, Verb},
+};
+use crate::{
+    Fault, Result,
+    mysql::sql::Sql,
+    position::{Coordinates, Position},
+};
+
+/// Larger statements are no faster.
+const STATEMENT_BYTES: usize = 256 << 10;
+const KEYS_IN_A_LIST: usize = 2000;
+/// The server tests each row that it finds against every alternative.
+const KEYS_AS_ALTERNATIVES: usize = 64;
+
+const LENIENT: &str = "SET sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'";
+const CASCADING: &str = "SET foreign_key_checks = 1";
+
+/// How a statement must end, unless the target has drifted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expect {
+    Anything,
+    Rows(u64),
+    Duplicates(u64),
+    /// It matches one row while this process owns the pipeline.
+    Ownership,
+}
+
+#[derive(Clone)]
+pub struct Statement {
+    pub sql: Vec<u8>,
+    pub expect: Expect,
+}
+
+impl Statement {
+    pub fn new(sql: impl Into<Vec<u8>>, expect: Expect) -> Self {
+        Self { sql: sql.into(), expect }
+    }
+}
+
+/// The row to name if a statement fails: its first.
+#[derive(Clone, Copy)]
+pub struct Subject<'s, 'a> {
+    step: &'s Step<'a>,
+    row: &'s Net<'a>,
+}
+
+impl Subject<'_, '_> {
+    pub fn blame(self, fault: Fault, source: &Position) -> Fault {
+        let (table, mut cells) = (self.step.table, Vec::new());
+        match self.step.verb {
+            Verb::Insert | Verb::Upsert => self.row.read_after(&mut cells),
+            _ => self.row.read_before(&mut cells),
+        }
+        let columns = if table.knows_identity(&cells) { &table.identity } else { &table.writable };
+        let key = (self.step.rows.len() == 1).then(|| table.columns.describe(&cells, columns));
+        let fault = fault.in_table(&table.table.target).with_key(key);
+        let is_copied = *self.row.transaction == Coordinates::default();
+        if is_copied { fault } else { fault.at(source.describe(*self.row.transaction)) }
+    }
+}
+
+pub struct Renderer<'s, 'a> {
+    steps: &'s [Step<'a>],
+    /// The rows of the first step that are written already.
+    done: usize,
+    mode: Mode,
+    writer: Writer<'a>,
+    /// Whether the session differs from [`WRITER_SESSION`], and how.
+    session: (bool, bool),
+}
+
+impl<'s, 'a> Renderer<'s, 'a> {
+    pub fn new(steps: &'s [Step<'a>], mode: Mode) -> Self {
+        Self { steps, done: 0, mode, writer: Writer::default(), session: (false, false) }
+    }
+
+    /// The next statement, after any that prepare the session for it. Empty at the end.
+    pub fn next(&mut self) -> (Option<Subject<'s, 'a>>, Result<Vec<Statement>>) {
+        let Some((step, later)) = self.steps.split_first() else {
+            return (None, Ok(self.set_session(false, false)));
+        };
+        let subject = Subject { step, row: &step.rows[self.done] };
+        let statements =
+            self.writer.statement(step, &step.rows[self.done..]).map(|(statement, rows)| {
+                self.done += rows;
+                if self.done == step.rows.len() {
+                    (self.steps, self.done) = (later, 0);
+                }
+                // A generated value that the source cut short with a warning would be an error.
+                let table = step.table;
+                let may_be_cut = self.mode == Mode::OneByOne
+                    && table.writable.len() < table.table.definition.columns.len();
+                let mut statements =
+                    self.set_session(self.writer.has_invalid_enum || may_be_cut, step.cascades);
+                statements.push(statement);
+                statements
+            });
+        (Some(subject), statements.map_err(Fault::from))
+    }
+
+    fn set_session(&mut self, is_lenient: bool, cascades: bool) -> Vec<Statement> {
+        let old = std::mem::replace(&mut self.session, (is_lenient, cascades));
+        let settings =
+            [(WRITER_SESSION, old != (false, false)), (LENIENT, is_lenient), (CASCADING, cascades)];
+        let needed =
+            settings.into_iter().filter(|(_, is_needed)| *is_needed && old != self.session);
+        needed.map(|(sql, _)| Statement::new(sql, Expect::Anything)).collect()
+    }
+}
+
+#[derive(Default)]
+struct Writer<'a> {
+    sql: Sql,
+    before: Vec<Cell<'a>>,
+    after: Vec<Cell<'a>>,
+    /// Whether the statement stores an ENUM's index zero, which a strict session refuses.
+    has_invalid_enum: bool,
+}
+
+type Written = std::result::Result<usize, Malformed>;
+
+impl<'a> Writer<'a> {
+    /// Writes a statement for the first of the rows, and returns how many it took.
+    fn statement(
+        &mut self,
+        step: &Step<'a>,
+        rows: &[Net<'a>],
+    ) -> Result<(Statement, usize), Malformed> {
+        self.has_invalid_enum = false;
+        let table = step.table;
+        // The server counts duplicates only for a statement of several rows.
+        let verb =
+            if step.verb == Verb::Overwrite && rows.len() == 1 { Verb::Update } else { step.verb };
+        let taken = match verb {
+            Verb::Delete if step.is_ordered => self.delete_one(table, &rows[0]),
+            Verb::Delete => self.delete_many(table, rows),
+            Verb::Update => self.update_one(table, &rows[0]),
+            Verb::Overwrite | Verb::Upsert | Verb::Insert => self.insert(table, verb, rows),
+        }?;
+        let expect = match verb {
+            Verb::Overwrite if taken > 1 => Expect::Duplicates(taken as u64),
+            // A missing parent would leave its children as they were.
+            Verb::Delete | Verb::Update if step.cascades || !table.may_lack_rows => {
+                Expect::Rows(taken as u64)
+            }
+            _ => Expect::Anything,
+        };
+        Ok((Statement::new(std::mem::take(&mut self.sql.0), expect), taken))
+    }
+
+    fn value(&mut self, table: &Destination, column: usize) -> Result<(), Malformed> {
+        let cell = self.after[column];
+        self.has_invalid_enum |= matches!(
+            (table.columns.storage(column), cell),
+            (Storage::Enum { .. }, Cell::Stored([0] | [0, 0]))
+        );
+        table.columns.value(&mut self.sql, column, cell)
+    }
+
+    fn insert(&mut self, table: &Destination, verb: Verb, rows: &[Net<'a>]) -> Written {
+        write!(
+            self.sql,
+            "INSERT INTO {} ({}) VALUES ",
+            table.name,
+            table.columns.names(&table.writable)
+        );
+        let mut is_assigned = vec![verb == Verb::Upsert; table.table.definition.columns.len()];
+        let mut taken = 0;
+        while let Some(row) = rows.get(taken).filter(|_| self.sql.0.len() < STATEMENT_BYTES) {
+            row.read_after(&mut self.after);
+            self.sql.push(if taken == 0 { "(" } else { ",(" });
+            for (index, &column) in table.writable.iter().enumerate() {
+                self.sql.push(if index == 0 { "" } else { "," });
+                self.value(table, column)?;
+            }
+            self.sql.push(")");
+            if verb == Verb::Overwrite {
+                row.read_before(&mut self.before);
+                let changes = self.before.iter().zip(&self.after).map(|(old, new)| old != new);
+                is_assigned
+                    .iter_mut()
+                    .zip(changes)
+                    .for_each(|(assigned, changed)| *assigned |= changed);
+            }
+            taken += 1;
+        }
+        if verb != Verb::Insert {
+            table.stamps.iter().for_each(|&column| is_assigned[column] = true);
+            self.on_duplicate(table, &is_assigned)?;
+        }
+        Ok(taken)
+    }
+
+    fn on_duplicate(&mut self, table: &Destination, is_assigned: &[bool]) -> Result<(), Malformed> {
+        let name = |column| table.columns.name(column);
+        self.sql.push(" ON DUPLICATE KEY UPDATE ");
+        // The clause also fires for another row that holds a unique value. Then it sets the key
+        // to NULL, which fails, where it would otherwise overwrite that row.
+        let key = table.identity.iter().filter(|column| table.writable.contains(column));
+        if let Some(&first) =
+            key.clone().next().filter(|_| !table.unique.is_empty() || table.is_customised)
+        {
+            let same =
+                Vec::from_iter(key.map(|&c| format!("{0}=VALUES({0})", name(c)))).join(" AND ");
+            write!(self.sql, "{0}=IF({same},{0},NULL),", name(first));
+        }
+        let assigned = table.writable.iter().filter(|&&column| is_assigned[column]);
+        self.sql.list(",", assigned, |sql, &column| {
+            write!(sql, "{0}=VALUES({0})", name(column));
+            Ok(())
+        })
+    }
+
+    fn update_one(&mut self, table: &Destination, row: &Net<'a>) -> Written {
+        row.read_before(&mut self.before);
+        row.read_after(&mut self.after);
+        write!(self.sql, "UPDATE {} SET ", table.name);
+        let mut separator = "";
+        for (index, &column) in table.writable.iter().enumerate() {
+            let name = table.columns.name(column);
+            if self.after[column] != Cell::Absent && self.after[column] != self.before[column] {
+                self.sql.push(separator).push(name).push("=");
+                self.value(table, column)?;
+            } else if table.stamps.contains(&column)
+                || separator.is_empty() && index + 1 == table.writable.len()
+            {
+                write!(self.sql, "{separator}{name}={name}");
+            } else {
+                continue;
+            }
+            separator = ",";
+        }
+        self.where_before(table)
+    }
+
+    fn delete_one(&mut self, table: &Destination, row: &Net<'a>) -> Written {
+        row.read_before(&mut self.before);
+        write!(self.sql, "DELETE FROM {}", table.name);
+        self.where_before(table)
+    }
+
+    /// Finds one row: by its key, or else by every byte that is known of it.
+    fn where_before(&mut self, table: &Destination) -> Written {
+        let cells = &self.before;
+        self.sql.push(" WHERE ");
+        if table.knows_identity(cells) {
+            key_match(&mut self.sql, table, cells)?;
+        } else {
+            for &column in table.writable.iter().filter(|&&column| cells[column].is_known()) {
+                table.columns.exact_match(&mut self.sql, column, cells[column])?;
+                self.sql.push(" AND ");
+            }
+            self.sql.push("TRUE LIMIT 1");
+        }
+        Ok(1)
+    }
+
+    fn delete_many(&mut self, table: &Destination, rows: &[Net<'a>]) -> Written {
+        write!(self.sql, "DELETE FROM {} WHERE ", table.name);
+        key_list(&mut self.sql, table, rows, &mut self.before)
+    }
+}
+
+fn key_match(sql: &mut Sql, table: &Destination, cells: &[Cell]) -> Result<(), Malformed> {
+    sql.list(" AND ", &table.identity, |sql, &column| {
+        table.columns.comparison(sql, column, "=", cells[column])
+    })
+}
+
+/// Writes a condition for the old keys of the first rows, and returns how many it took.
+pub fn key_list<'a>(
+    sql: &mut Sql,
+    table: &Destination,
+    rows: &[Net<'a>],
+    cells: &mut Vec<Cell<'a>>,
+) -> Written {
+    // `IN` compares other types more loosely than `=` does.
+    let is_listed = table.identity.iter().all(|&column| {
+        matches!(table.columns.storage(column), Storage::Integer { .. } | Storage::Bytes { .. })
+    });
+    let most = if is_listed { KEYS_IN_A_LIST } else { KEYS_AS_ALTERNATIVES };
+    if is_listed {
+        write!(sql, "({}) IN ", table.columns.names(&table.identity));
+    }
+    let mut taken = 0;
+    while let Some(row) = rows.get(taken).filter(|_| taken < most && sql.0.len() < STATEMENT_BYTES)
+    {
+        row.read_before(cells);
+        sql.push(if taken == 0 {
+            "(("
+        } else if is_listed {
+            ",("
+        } else {
+            " OR ("
+        });
+        match is_listed {
+            true => sql.list(",", &table.identity, |sql, &column| {
+                table.columns.value(sql, column, cells[column])
+            })?,
+            false => key_match(sql, table, cells)?,
+        }
+        sql.push(")");
+        taken += 1;
+    }
+    sql.push(")");
+    Ok(taken)
+}

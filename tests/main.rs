@@ -1,0 +1,8 @@
+//! The one integration-test binary. `./dev test` starts the servers that it shares.
+
+#![allow(clippy::unwrap_used, reason = "a failed step should fail its test")]
+
+mod cases;
+mod fixture;
+mod model;
+mod support;

@@ -101,10 +101,13 @@ up_mysql() {
   fi
   local port
   port=$(<"$dir/port")
-  # The socket's path is relative because an absolute one may be too long.
-  is_running "$name" || spawn "$name" "$MYSQL_HOME/bin/mysqld" --no-defaults --user="$(id -un)" \
-    --datadir="$dir/data" --bind-address=127.0.0.1 --port="$port" --server-id="$port" \
-    --socket=mysql.sock --mysqlx=OFF "$@"
+  if ! is_running "$name"; then
+    rm -f "$dir/data/mysql.sock.lock"
+    # The socket's path is relative because an absolute one may be too long.
+    spawn "$name" "$MYSQL_HOME/bin/mysqld" --no-defaults --user="$(id -un)" \
+      --datadir="$dir/data" --bind-address=127.0.0.1 --port="$port" --server-id="$port" \
+      --socket=mysql.sock --mysqlx=OFF "$@"
+  fi
   until sql "$name" --execute='DO 1' 2>/dev/null; do
     is_running "$name" || fail "$name did not start: $(tail -n 5 "$dir/log")"
     sleep 0.1

@@ -1,7 +1,7 @@
 -- BIT keeps every width's top bit, and BINARY its padding, as a value, as a key and without a key.
 -- schema
 CREATE TABLE bit_keys (k BIT(64) PRIMARY KEY, one BIT(1), odd BIT(9), full_byte BIT(8));
-CREATE TABLE binary_keys (k BINARY(4) PRIMARY KEY, v VARBINARY(4), empty BINARY(0), wide BINARY(255), n INT);
+CREATE TABLE binary_keys (k BINARY(4) PRIMARY KEY, v VARBINARY(4), nothing BINARY(0), wide BINARY(255), n INT);
 CREATE TABLE varbinary_keys (k VARBINARY(4) PRIMARY KEY, n INT);
 CREATE TABLE unkeyed (b BIT(64), f BINARY(3), v VARBINARY(3), n INT);
 -- changes

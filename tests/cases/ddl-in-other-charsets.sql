@@ -12,8 +12,9 @@ CREATE TABLE `über` LIKE scratch;
 INSERT INTO `über` VALUES (1);
 CREATE TABLE `dropped_é` (id INT);
 DROP TABLE `dropped_é`;
+-- The second bytes of these two characters are a backtick and a backslash.
 SET NAMES gbk;
-CREATE TABLE `水火` (`火水` INT PRIMARY KEY COMMENT '水火');
-INSERT INTO `水火` VALUES (1);
-RENAME TABLE `水火` TO `火水`;
-INSERT INTO `火水` VALUES (2);
+SET @sql = CONCAT('CREATE TABLE wide (`', _gbk x'9560', '` INT PRIMARY KEY COMMENT "', _gbk x'955C', '", ', _gbk x'955C', ' INT)');
+PREPARE make FROM @sql;
+EXECUTE make;
+INSERT INTO wide VALUES (1, 1);

@@ -1,6 +1,8 @@
 //! Compares two schemas in definition and in bytes. The servers do all the reading, so a mistake
 //! in Lontra's own decoding cannot hide on both sides.
 
+use lontra_node::mysql::Record;
+
 use super::{Server, Session};
 
 fn quoted(name: &str) -> String {
@@ -25,7 +27,7 @@ pub fn difference(
     for table in &tables {
         let name = |schema: &str| format!("{}.{}", quoted(schema), quoted(table));
         both(&mut sides, &format!("the definitions of {table}"), |session, schema| {
-            definition(session, &name(schema))
+            definition(session, schema, table)
         })?;
         let values = value_expressions(&mut sides[0].0, from, table);
         let whole = Vec::from_iter(values.iter().map(|value| format!("IFNULL(MD5({value}), '-')")))
@@ -83,27 +85,34 @@ fn lines(session: &mut Session, query: &str) -> Result<Vec<String>, String> {
 }
 
 /// Less the next AUTO_INCREMENT, which rollbacks move, and the engine, which is always InnoDB.
-fn definition(session: &mut Session, table: &str) -> Result<Vec<String>, String> {
-    let shown = session
-        .try_run(&format!("SHOW CREATE TABLE {table}"))
-        .map_err(|fault| fault.to_string())?;
-    let text =
-        shown[0].text(1).replace("ENGINE=MyISAM", "ENGINE=InnoDB").replace(" ROW_FORMAT=FIXED", "");
-    let kept = |word: &&str| !word.starts_with("AUTO_INCREMENT=");
-    Ok(text.lines().map(|line| Vec::from_iter(line.split(' ').filter(kept)).join(" ")).collect())
+/// Collations are listed apart: the text shows whether one was typed or inherited.
+fn definition(session: &mut Session, schema: &str, table: &str) -> Result<Vec<String>, String> {
+    let show = format!("SHOW CREATE TABLE {}.{}", quoted(schema), quoted(table));
+    let text = session.try_run(&show).map_err(|fault| fault.to_string())?[0].text(1);
+    let text = text.replace("ENGINE=MyISAM", "ENGINE=InnoDB").replace(" ROW_FORMAT=FIXED", "");
+    let text = text.replace("CHARACTER SET ", "COLLATE:").replace("COLLATE ", "COLLATE:");
+    let kept = |word: &&str| !word.starts_with("AUTO_INCREMENT=") && !word.starts_with("COLLATE:");
+    let shown = text
+        .lines()
+        .map(|line| Vec::from_iter(line.trim_end_matches(',').split(' ').filter(kept)).join(" "));
+    let collations = columns(session, schema, table)
+        .into_iter()
+        .map(|row| format!("{} {}", row.text(0), row.text(2)));
+    Ok(shown.chain(collations).collect())
+}
+
+fn columns(session: &mut Session, schema: &str, table: &str) -> Vec<Record> {
+    let table = table.replace('\\', "\\\\").replace('\'', "''");
+    session.run(&format!(
+        "SELECT column_name, data_type, collation_name FROM information_schema.columns \
+         WHERE table_schema = '{schema}' AND table_name = '{table}' ORDER BY ordinal_position"
+    ))
 }
 
 /// For each column, a binary string that differs whenever the value does.
 fn value_expressions(session: &mut Session, schema: &str, table: &str) -> Vec<String> {
-    let table = table.replace('\\', "\\\\").replace('\'', "''");
-    let listing = format!(
-        "SELECT column_name, data_type FROM information_schema.columns \
-         WHERE table_schema = '{schema}' AND table_name = '{table}' ORDER BY ordinal_position"
-    );
-    let columns = session
-        .run(&listing)
-        .into_iter()
-        .map(|row| (format!("t.{}", quoted(&row.text(0))), row.text(1)));
+    let columns = columns(session, schema, table).into_iter();
+    let columns = columns.map(|row| (format!("t.{}", quoted(&row.text(0))), row.text(1)));
     let values = columns.map(|(column, data_type)| match &*data_type {
         "float" | "double" => format!("{column} * 1e0"),
         "enum" | "set" => format!("CONCAT(CAST({column} AS UNSIGNED), ':', HEX(CONCAT({column})))"),

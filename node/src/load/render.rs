@@ -98,7 +98,7 @@ impl<'s, 'a> Renderer<'s, 'a> {
                 let may_be_cut = self.mode == Mode::OneByOne
                     && table.writable.len() < table.table.definition.columns.len();
                 let mut statements =
-                    self.set_session(self.writer.has_invalid_enum || may_be_cut, step.cascades);
+                    self.set_session(self.writer.needs_leniency || may_be_cut, step.cascades);
                 statements.push(statement);
                 statements
             });
@@ -120,8 +120,9 @@ struct Writer<'a> {
     sql: Sql,
     before: Vec<Cell<'a>>,
     after: Vec<Cell<'a>>,
-    /// Whether the statement stores an ENUM's index zero, which a strict session refuses.
-    has_invalid_enum: bool,
+    /// Whether the statement has what only a lenient session could have logged: an ENUM's index
+    /// zero, or a default for a column that may have none.
+    needs_leniency: bool,
 }
 
 type Written = std::result::Result<usize, Malformed>;
@@ -133,7 +134,7 @@ impl<'a> Writer<'a> {
         step: &Step<'a>,
         rows: &[Net<'a>],
     ) -> Result<(Statement, usize), Malformed> {
-        self.has_invalid_enum = false;
+        self.needs_leniency = false;
         let table = step.table;
         // The server counts duplicates only for a statement of several rows.
         let verb =
@@ -157,9 +158,9 @@ impl<'a> Writer<'a> {
 
     fn value(&mut self, table: &Destination, column: usize) -> Result<(), Malformed> {
         let cell = self.after[column];
-        self.has_invalid_enum |= matches!(
+        self.needs_leniency |= matches!(
             (table.columns.storage(column), cell),
-            (Storage::Enum { .. }, Cell::Stored([0] | [0, 0]))
+            (Storage::Enum { .. }, Cell::Stored([0] | [0, 0])) | (_, Cell::Absent)
         );
         table.columns.value(&mut self.sql, column, cell)
     }
@@ -254,7 +255,7 @@ impl<'a> Writer<'a> {
             key_match(&mut self.sql, table, cells)?;
         } else {
             for &column in table.writable.iter().filter(|&&column| cells[column].is_known()) {
-                table.columns.exact_match(&mut self.sql, column, cells[column])?;
+                table.columns.exact_match(&mut self.sql, &table.name, column, cells[column])?;
                 self.sql.push(" AND ");
             }
             self.sql.push("TRUE LIMIT 1");

@@ -131,11 +131,14 @@ impl ColumnBuilder<'_> {
                     (slots.len() - 1, new)
                 }
                 Action::ChangeColumn { old, new } => {
-                    let was_old =
-                        |slot: &Slot| slot.old_name.as_ref().is_some_and(|n| same_name(n, old));
-                    let index = slots.iter().position(was_old).ok_or_else(|| no_column(old))?;
+                    let index = position_by_old_name(&slots, old)?;
                     slots[index].column = self.column(new)?;
                     (index, new)
+                }
+                Action::SetVisibility { column, invisible } => {
+                    let index = position_by_old_name(&slots, column)?;
+                    slots[index].column.invisible = *invisible;
+                    continue;
                 }
                 _ => continue,
             };
@@ -149,6 +152,13 @@ impl ColumnBuilder<'_> {
                 }
             };
             slots.insert(index, slot);
+        }
+        // The server keeps a key that it generated in first place, whatever the statement says.
+        if old.first().is_some_and(is_generated_key)
+            && let Some(index) =
+                slots.iter().position(|slot| same_name(&slot.column.name, GENERATED_KEY))
+        {
+            slots[..=index].rotate_right(1);
         }
         Ok(slots)
     }
@@ -164,6 +174,7 @@ impl ColumnBuilder<'_> {
             collation: None,
             nullable: clause.nullable.unwrap_or(!implied_not_null),
             auto_increment: clause.auto_increment,
+            invisible: clause.invisible,
             generated: clause.generated,
         };
         if let DataType::String { .. } | DataType::Enum(_) | DataType::Set(_) = column.data_type {
@@ -213,6 +224,20 @@ impl ColumnBuilder<'_> {
             DataType::String { kind: StringKind::Large, length: length.unwrap_or(u32::MAX) };
         Ok(())
     }
+}
+
+fn position_by_old_name(slots: &[Slot], name: &str) -> Result<usize> {
+    let had_name = |slot: &Slot| slot.old_name.as_ref().is_some_and(|old| same_name(old, name));
+    slots.iter().position(had_name).ok_or_else(|| no_column(name))
+}
+
+const GENERATED_KEY: &str = "my_row_id";
+
+fn is_generated_key(column: &Column) -> bool {
+    same_name(&column.name, GENERATED_KEY)
+        && column.data_type == DataType::Integer { width: 8, unsigned: true }
+        && column.auto_increment
+        && column.invisible
 }
 
 pub(super) fn no_column(name: &str) -> Malformed {

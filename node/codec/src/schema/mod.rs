@@ -29,6 +29,7 @@ pub struct Column {
     pub collation: Option<String>,
     pub nullable: bool,
     pub auto_increment: bool,
+    pub invisible: bool,
     pub generated: Option<Generated>,
 }
 

@@ -138,6 +138,9 @@ impl Parser<'_> {
             let column = self.name()?;
             if self.eat("SET DEFAULT") && self.default_value()? {
                 action = Some(Action::SetLiteralDefault(column));
+            } else if self.at_any(&["SET VISIBLE", "SET INVISIBLE"]) {
+                action =
+                    Some(Action::SetVisibility { column, invisible: self.at("SET INVISIBLE") });
             }
         }
         self.skip_clause()?;

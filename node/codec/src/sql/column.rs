@@ -11,16 +11,8 @@ use crate::{
     schema::{CharsetClause, DataType, Generated, Key, KeyKind, KeyPart, StringKind},
 };
 
-const FLAGS: &[&str] = &[
-    "SIGNED",
-    "VISIBLE",
-    "INVISIBLE",
-    "GENERATED ALWAYS",
-    "VIRTUAL",
-    "ENFORCED",
-    "NOT ENFORCED",
-    "NOT SECONDARY",
-];
+const FLAGS: &[&str] =
+    &["SIGNED", "GENERATED ALWAYS", "VIRTUAL", "ENFORCED", "NOT ENFORCED", "NOT SECONDARY"];
 
 const WITH_ONE_VALUE: &[&str] = &[
     "CHECK",
@@ -42,6 +34,7 @@ impl Parser<'_> {
             charset: CharsetClause::default(),
             nullable: None,
             auto_increment: false,
+            invisible: false,
             generated: None,
             has_literal_default: false,
             place: None,
@@ -115,6 +108,8 @@ impl Parser<'_> {
             b"CONSTRAINT" if self.at("CHECK") => {}
             b"CONSTRAINT" => _ = self.constraint_name()?,
             b"AS" => column.generated = self.skip().map(|()| Some(Generated::Virtual))?,
+            b"VISIBLE" => column.invisible = false,
+            b"INVISIBLE" => column.invisible = true,
             b"STORED" => column.generated = Some(Generated::Stored),
             b"FIRST" => column.place = Some(Place::First),
             b"AFTER" => column.place = Some(Place::After(self.name()?)),

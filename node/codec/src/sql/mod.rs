@@ -125,6 +125,10 @@ pub enum Action {
     DropColumn(String),
     /// `ALTER COLUMN … SET DEFAULT` with a literal.
     SetLiteralDefault(String),
+    SetVisibility {
+        column: String,
+        invisible: bool,
+    },
     /// `span` covers the clause and the comma before it, if the key has a clause of its own.
     AddKey {
         key: Key,
@@ -159,6 +163,7 @@ pub struct ColumnClause {
     pub charset: CharsetClause,
     pub nullable: Option<bool>,
     pub auto_increment: bool,
+    pub invisible: bool,
     pub generated: Option<Generated>,
     /// Whether the default is a literal other than zero.
     pub has_literal_default: bool,

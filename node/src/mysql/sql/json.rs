@@ -4,7 +4,10 @@
 use lontra_codec::{
     Malformed,
     binlog::column_type,
-    value::json::{Json, Operation, edits},
+    value::{
+        Time,
+        json::{Json, Operation, edits, types_query},
+    },
 };
 
 use super::Sql;
@@ -28,12 +31,14 @@ fn expression(sql: &mut Sql, json: &Json) -> Result {
 }
 
 pub fn exact_match(sql: &mut Sql, column: &str, json: &Json) -> Result {
-    // Equality tells a date from a string, and the text tells 1 from 1.0.
-    write!(sql, "{column}=");
+    let (ours, theirs) = (types_query(column), types_query("d.v"));
+    write!(
+        sql,
+        "(SELECT CAST({column} AS BINARY)=CAST(d.v AS BINARY) AND {ours}={theirs} FROM (SELECT "
+    );
     expression(sql, json)?;
-    write!(sql, " AND CAST({column} AS BINARY)=CAST(");
-    expression(sql, json)?;
-    sql.push(" AS BINARY)");
+    // The limit makes the server store the value, as it did the column's.
+    sql.push(" v LIMIT 1) d)");
     Ok(())
 }
 
@@ -95,7 +100,13 @@ fn built(sql: &mut Sql, json: &Json) -> Result {
             );
         }
         Json::Date(date) => cast(sql, &date.date(), "DATE"),
-        Json::Time(time) => cast(sql, time, "TIME(6)"),
+        Json::Time(time) if time.hours < 32 => cast(sql, time, "TIME(6)"),
+        // Some servers, 8.4 among them, lose 8 of every 32 hours of a TIME on its way into JSON.
+        Json::Time(time) => {
+            let padded = Time { hours: time.hours / 24 * 32 + time.hours % 24, ..*time };
+            let is_sound = "JSON_UNQUOTE(CAST(TIME'32:00:00' AS JSON)) LIKE '32%'";
+            write!(sql, "CAST(CAST(IF({is_sound},'{time}','{padded}') AS TIME(6))AS JSON");
+        }
         Json::DateTime(at) => cast(sql, at, "DATETIME(6)"),
         Json::Timestamp(at) => through_column(sql, "TIMESTAMP(6)", |sql| write!(sql, "'{at}'")),
         Json::Opaque { column_type, bytes } => opaque(sql, *column_type, bytes)?,

@@ -95,10 +95,12 @@ struct Column {
     /// Declares a literal to be in the column's character set already, so nothing converts it.
     introducer: String,
     is_collated: bool,
+    is_indexed: bool,
 }
 
 impl Columns {
     pub fn of(definition: &TableDefinition) -> Self {
+        let parts = || definition.keys.iter().flat_map(|key| &key.parts);
         let columns = definition.columns.iter().map(|column| Column {
             name: identifier(&column.name),
             introducer: match column.charset().unwrap_or("binary") {
@@ -106,6 +108,7 @@ impl Columns {
                 charset => format!("_{charset}"),
             },
             is_collated: !column.compares_as_bytes(),
+            is_indexed: parts().any(|part| part.column.as_ref() == Some(&column.name)),
         });
         Self { columns: columns.collect(), layout: Layout::of(definition) }
     }
@@ -165,27 +168,43 @@ impl Columns {
     }
 
     /// Writes a condition that holds for just these bytes, where `=` also accepts `'A'` for `'a'`.
-    pub fn exact_match(&self, sql: &mut Sql, column: usize, cell: Cell) -> Result<(), Malformed> {
+    pub fn exact_match(
+        &self,
+        sql: &mut Sql,
+        table: &str,
+        column: usize,
+        cell: Cell,
+    ) -> Result<(), Malformed> {
         let name = self.name(column);
         let Cell::Stored(bytes) = cell else {
             write!(sql, "{name} IS NULL");
             return Ok(());
         };
+        // `=` is avoided beside an exact test, where the optimiser would put the value in the
+        // column's place.
         match self.storage(column).decode(bytes)? {
-            Value::Json(document) => return json::exact_match(sql, name, &document),
+            Value::Json(document) => json::exact_match(sql, &format!("{table}.{name}"), &document),
             Value::Bytes(bytes) if self.columns[column].is_collated => {
+                for operator in [">=", "<="].into_iter().filter(|_| self.columns[column].is_indexed)
+                {
+                    self.comparison(sql, column, operator, cell)?;
+                    sql.push(" AND ");
+                }
                 write!(sql, "CAST({name} AS BINARY)=_binary");
                 sql.quoted(&bytes);
-                sql.push(" AND ");
+                Ok(())
             }
-            // The sign is the last byte's top bit, and only text shows that of a zero.
+            // Only its text shows the sign of a zero, which is the last byte's top bit.
             Value::Float(0.0) | Value::Double(0.0) => {
-                let negation = if bytes.last() == Some(&0) { "NOT " } else { "" };
-                write!(sql, "CONCAT({name}*1e0) {negation}LIKE '-%' AND ");
+                write!(
+                    sql,
+                    "CONCAT({name}*1e0)='{}0'",
+                    if bytes.last() == Some(&0) { "" } else { "-" }
+                );
+                Ok(())
             }
-            _ => {}
+            _ => self.comparison(sql, column, "=", cell),
         }
-        self.comparison(sql, column, "=", cell)
     }
 
     /// The values of some columns, for a message.

@@ -7,7 +7,7 @@ mod text;
 use std::borrow::Cow;
 
 pub use edit::{Edit, Operation, edits};
-pub(super) use text::types_query;
+pub use text::types_query;
 
 use super::{DateTime, Decimal, Time};
 

@@ -17,8 +17,8 @@ use crate::{
     value::{DateTime, Decimal, Time},
 };
 
-/// The expression whose result is the `types` of [`Json::parse`].
-pub(in crate::value) fn types_query(column: &str) -> String {
+/// An expression that lists the types which a JSON column's text hides.
+pub fn types_query(column: &str) -> String {
     let hidden_types = |path| {
         format!(
             "(SELECT JSON_OBJECTAGG(j.n, JSON_TYPE(j.v)) FROM JSON_TABLE({column}, '{path}' \

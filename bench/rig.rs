@@ -203,11 +203,20 @@ impl Rig {
         let pending = "SELECT SUM(count) FROM information_schema.innodb_metrics \
                        WHERE name IN ('trx_rseg_history_len', 'buffer_pool_pages_dirty')";
         let began = Instant::now();
-        for server in [&self.source, &self.target, target].into_iter().chain(&self.replica) {
-            let mut session = server.connect();
-            while session.number(pending) > 300 && began.elapsed() < Duration::from_secs(30) {
+        let servers = [&self.source, &self.target, target].into_iter().chain(&self.replica);
+        let mut sessions = Vec::from_iter(servers.map(Server::connect));
+        let limit = |percent| {
+            format!(
+                "SET GLOBAL innodb_max_dirty_pages_pct = {percent}, GLOBAL innodb_max_dirty_pages_pct_lwm = {}",
+                percent / 9
+            )
+        };
+        sessions.iter_mut().for_each(|session| _ = session.run(&limit(0)));
+        for session in &mut sessions {
+            while session.number(pending) > 300 && began.elapsed() < Duration::from_secs(15) {
                 thread::sleep(Duration::from_millis(100));
             }
+            session.run(&limit(90)); // the defaults
         }
     }
 }

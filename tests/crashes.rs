@@ -195,6 +195,18 @@ fn ddl_runs_once_whichever_side_of_it_the_crash_falls() {
 }
 
 #[test]
+fn a_table_created_just_before_a_crash_is_still_followed() {
+    let fixture = Fixture::new("created_in_doubt", "");
+    fixture.catch_up();
+    let mut process = fixture.start(&["run"], &[("LONTRA_CRASH_AT", "ddl_ran_intent_still_open")]);
+    fixture.change("FLUSH BINARY LOGS;");
+    fixture.await_position(&mut process);
+    fixture.change("CREATE TABLE IF NOT EXISTS t (n INT); ALTER TABLE t ADD m INT; INSERT INTO t VALUES (1, 2);");
+    process.expect_exit(137);
+    fixture.assert_catches_up();
+}
+
+#[test]
 fn a_copy_resumes_from_each_of_its_steps() {
     let fixture = bank(&source(), "copy_steps").with("copy: { chunk_rows: 500 }");
     for site in

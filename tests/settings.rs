@@ -166,6 +166,17 @@ fn a_table_taken_out_of_the_file_is_left_as_it_is() {
 }
 
 #[test]
+fn a_parent_that_cascades_cannot_be_taken_out_of_the_file() {
+    let mut fixture = items("orphaned");
+    fixture.change(
+        "CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES items (id) ON DELETE CASCADE);",
+    );
+    fixture.catch_up();
+    fixture.settings = "pairs: [{ source: orphaned.child }]".into();
+    fixture.assert_stops(&["add orphaned.items to `pairs`"]);
+}
+
+#[test]
 fn each_form_of_start_skips_the_copy() {
     let base = items("start");
     let mut session = base.source.connect();

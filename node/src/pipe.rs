@@ -18,7 +18,7 @@ use crate::{
 
 /// The most that waits in the queue, and the most that one batch takes from it. Together they are
 /// nearly all of a pipeline's memory.
-pub const QUEUE_BYTES: usize = 96 << 20;
+pub const QUEUE_BYTES: usize = 80 << 20;
 
 /// What a change costs beyond its bytes, once it is planned.
 pub const CHANGE_OVERHEAD: usize = 240;

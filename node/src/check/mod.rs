@@ -71,7 +71,7 @@ async fn check_one(pipeline: &Pipeline) -> Report {
         state = report.record(stored).unwrap_or_default();
     }
     report.resumes_at = state.position.as_ref().map(ToString::to_string);
-    forget_unpaired(pipeline, &mut state.catalog);
+    report.record(forget_unpaired(pipeline, &mut state.catalog));
 
     let Some(mut source) = source else { return report };
     let forecast = source::check(&mut source, pipeline, &state, &mut report).await;

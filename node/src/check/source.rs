@@ -7,10 +7,10 @@ use lontra_shared::{TableName, config::Pipeline, nearest};
 use super::{Forecast, Report};
 use crate::{
     Fault, Result,
-    catalog::{Catalog, Phase},
+    catalog::{Catalog, Phase, Table},
     load::State,
     mysql::{
-        Connection,
+        Connection, error,
         grants::Grants,
         sql::{Columns, identifier, qualified, text},
     },
@@ -60,19 +60,31 @@ pub async fn check(
         .as_ref()
         .map_or(source.has_gtids().await?, |position| position.gtids.is_some());
     for table in new.iter().map(|&id| &catalog[id]).filter(|table| table.phase == Phase::Pending) {
-        let columns = Columns::of(&table.definition).names(&table.stored());
-        let probe = source
-            .connection
-            .query(format!("SELECT {columns} FROM {} LIMIT 0", qualified(&table.source)))
-            .await;
-        let is_readable =
-            report.record(probe.map_err(|fault| fault.in_table(&table.source))).is_some();
-        if is_readable && !has_gtids && catalog.needs_snapshot(table.id) {
-            report.problems.extend(needs_consent(&mut source.connection, pipeline, table).await?);
+        match check_copy(&mut source.connection, pipeline, &catalog, table, has_gtids).await {
+            // The table has changed since it was read, and the run will read it again.
+            Err(fault)
+                if error::is_missing(&fault)
+                    || fault.server_code() == Some(error::NO_SUCH_COLUMN) => {}
+            outcome => _ = report.record(outcome.map_err(|fault| fault.in_table(&table.source))),
         }
     }
     note_leftovers(&mut source.connection, pipeline, &catalog, report).await?;
     Ok(Some(Forecast { catalog, new }))
+}
+
+async fn check_copy(
+    connection: &mut Connection,
+    pipeline: &Pipeline,
+    catalog: &Catalog,
+    table: &Table,
+    has_gtids: bool,
+) -> Result<()> {
+    let columns = Columns::of(&table.definition).names(&table.stored());
+    connection.query(format!("SELECT {columns} FROM {} LIMIT 0", qualified(&table.source))).await?;
+    if has_gtids || !catalog.needs_snapshot(table.id) {
+        return Ok(());
+    }
+    needs_consent(connection, pipeline, table).await?.map_or(Ok(()), Err)
 }
 
 async fn check_settings(

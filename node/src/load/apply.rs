@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Fault, Next, Result,
-    fault::COPY_TABLE_AGAIN,
+    fault::{COPY_TABLE_AGAIN, START_OVER},
     mysql::{Connection, Outcome},
     position::Position,
 };
@@ -155,12 +155,16 @@ fn too_large(bytes: usize) -> Fault {
 fn explain(fault: Fault) -> Fault {
     const NULL_REFUSED: u16 = 1048;
     const DUPLICATE: u16 = 1062;
+    const NO_PARENT: u16 = 1452;
     match fault.server_code() {
         Some(DUPLICATE | NULL_REFUSED) => fault
             .while_doing(
                 "another row at the target holds this row's key or one of its unique values",
             )
             .with_remedy(format!("delete that other row at the target, or {COPY_TABLE_AGAIN}")),
+        Some(NO_PARENT) => fault
+            .while_doing("a key change that cascades needs every table that its rows refer to")
+            .with_remedy(format!("add the missing parent to `pairs`, and {START_OVER}")),
         _ => fault,
     }
 }

@@ -50,11 +50,30 @@ pub struct Claim {
     owner: u64,
     /// The epoch that this process found when it first looked.
     first_seen: Option<u64>,
+    /// Its last connection to enter the contest for the locks.
+    contender: Option<u64>,
 }
 
 impl Claim {
     pub fn new() -> Self {
-        Self { owner: fastrand::u64(1..), first_seen: None }
+        Self { owner: fastrand::u64(1..), first_seen: None, contender: None }
+    }
+
+    /// Takes the lock that admits one process at a time to [`seize`]. A process that has just
+    /// started takes it by force; one that is reconnecting gives way, since it is the older.
+    async fn contend(&mut self, connection: &mut Connection, lock: String) -> Result<()> {
+        let ids =
+            connection.query_one(format!("SELECT IS_USED_LOCK({lock}), CONNECTION_ID()")).await?;
+        if self.contender.is_some()
+            && ids.number::<u64>(0).is_some_and(|holder| Some(holder) != self.contender)
+        {
+            return Err(Fault::transient(
+                "another process is taking the pipeline over",
+                "end one of the two",
+            ));
+        }
+        self.contender = ids.number(1);
+        seize(connection, &[lock]).await
     }
 
     fn verify(&mut self, state: &State) -> Result<()> {
@@ -115,7 +134,8 @@ impl Fence {
         let name = &pipeline.name;
         let mut connection = Connection::open(&pipeline.target).await?;
         claim.verify(&State::read_head(&mut connection, name).await?)?;
-        let locks = Vec::from_iter((0..SLOTS).map(|slot| lock_name(name, slot)));
+        let locks = Vec::from_iter((0..=SLOTS).map(|slot| lock_name(name, slot)));
+        claim.contend(&mut connection, locks[SLOTS].clone()).await?;
         seize(&mut connection, &locks).await?;
         state::create_tables(&mut connection).await?;
         let mut state = State::read(&mut connection, name).await?;

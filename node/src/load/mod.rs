@@ -206,7 +206,7 @@ impl Loader {
         let is_in_same_file =
             self.saved.as_ref().is_some_and(|saved| saved.at.file == position.at.file);
         let can_wait =
-            is_in_same_file && batch.is_empty() && edits.is_empty() && !self.is_amid_transaction;
+            is_in_same_file && changes == 0 && edits.is_empty() && !self.is_amid_transaction;
         if changes >= LANE_CHANGES_MIN && self.may_use_lanes() {
             batch = self.apply_in_lanes(&batch, &tables).await?;
         }

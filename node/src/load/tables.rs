@@ -59,8 +59,7 @@ impl Loader {
             Edit::Put(table) => {
                 let old = self.state.catalog.get(table.id);
                 if old.is_some_and(|old| {
-                    Arc::ptr_eq(&old.definition, &table.definition)
-                        || old.definition == table.definition
+                    old.source == table.source && old.definition == table.definition
                 }) {
                     self.destinations.remove(&table.id);
                 } else {

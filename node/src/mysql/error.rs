@@ -7,6 +7,7 @@ use lontra_codec::Cursor;
 use crate::{Fault, fault::START_OVER};
 
 pub const NO_SUCH_SCHEMA: u16 = 1049;
+pub const NO_SUCH_COLUMN: u16 = 1054;
 pub const NO_SUCH_THREAD: u16 = 1094;
 pub const NO_SUCH_TABLE: u16 = 1146;
 pub const DEADLOCK: u16 = 1213;

@@ -48,11 +48,6 @@ impl Follower<'_> {
     pub fn follow(mut self, ddl: &Ddl) -> Result<Effect> {
         let tracked = ddl.tables().into_iter().filter_map(|table| self.catalog.find(table));
         self.effect.touched = tracked.map(|table| table.id).collect();
-        if let Ddl::AlterTable { .. } | Ddl::Truncate(_) = ddl
-            && self.session.used_temporary_table
-        {
-            return Ok(self.effect);
-        }
         self.effect.operation = match ddl {
             Ddl::CreateSchema { schema, if_not_exists, charset } => {
                 self.create_schema(schema, *if_not_exists, charset)
@@ -71,7 +66,7 @@ impl Follower<'_> {
             Some(table) => fault.in_table(table),
             None => fault,
         })?;
-        if !matches!(ddl, Ddl::DropTables(_)) {
+        if !matches!(ddl, Ddl::DropTables(_) | Ddl::Truncate(_)) {
             let undiscovered =
                 ddl.tables().into_iter().filter(|table| self.names().is_undiscovered(table));
             self.effect.undiscovered = undiscovered.cloned().collect();

@@ -2,7 +2,7 @@
 //! the file, or renamed into a pair.
 //!
 //! Their definitions are read in the present, which is ahead of the stream. They join the catalog
-//! once the stream gets there, unless it met DDL on them on the way; then they are read again.
+//! once the stream gets there, except those that it met DDL on along the way; they are read again.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use crate::{Result, catalog::Phase, pipe::Item, position::Coordinates};
 
 pub struct Discovery {
     survey: Option<Survey>,
-    /// Whether a new survey is needed. One that is under way is then void.
+    /// Whether another survey is needed.
     is_due: bool,
     named: BTreeSet<TableName>,
 }
@@ -37,13 +37,9 @@ impl Discovery {
     }
 
     pub fn observe(&mut self, ddl: &Ddl) {
-        let Some(survey) = &self.survey else { return };
-        let in_schema = |schema| {
-            survey.schemas.iter().any(|(name, _)| name == schema)
-                || survey.tables.iter().any(|found| found.name.schema == schema)
-        };
-        self.is_due |= ddl.schema().is_some_and(in_schema)
-            || ddl.tables().into_iter().any(|table| survey.rests_on(table));
+        if let Some(survey) = self.survey.as_mut().filter(|_| !matches!(ddl, Ddl::Truncate(_))) {
+            self.is_due |= survey.discard(&ddl.tables(), ddl.schema());
+        }
     }
 
     /// Call at a boundary. Returns whether tables have joined the catalog.
@@ -55,23 +51,17 @@ impl Discovery {
         output: &mut Output,
     ) -> Result<bool> {
         loop {
-            match self.survey.take_if(|survey| reached >= survey.end) {
-                Some(survey) if !self.is_due => {
-                    self.named.clear();
-                    output.checkpoint().await?;
-                    let setups = survey
-                        .adopt(pipeline, &mut output.catalog, &Phase::Pending)
-                        .into_setups()?;
-                    output.send(Item::Adopt(setups)).await?;
-                    return Ok(true);
-                }
-                _ if self.is_due && self.survey.is_none() => {
-                    self.is_due = false;
-                    self.survey =
-                        Some(Survey::take(source, pipeline, &output.catalog, &self.named).await?);
-                }
-                _ => return Ok(false),
+            if let Some(survey) = self.survey.take_if(|survey| reached >= survey.end) {
+                output.checkpoint().await?;
+                let adopted = survey.adopt(pipeline, &mut output.catalog, &Phase::Pending);
+                output.send(Item::Adopt(adopted.into_setups()?)).await?;
+                return Ok(true);
             }
+            if self.survey.is_some() || !std::mem::take(&mut self.is_due) {
+                return Ok(false);
+            }
+            let named = std::mem::take(&mut self.named);
+            self.survey = Some(Survey::take(source, pipeline, &output.catalog, &named).await?);
         }
     }
 }

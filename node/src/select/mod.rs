@@ -61,7 +61,7 @@ pub struct Resume {
 }
 
 /// Removes the tables that the pairs no longer ask for. They stay at the target as they are.
-pub(crate) fn forget_unpaired(pipeline: &Pipeline, catalog: &mut Catalog) {
+pub(crate) fn forget_unpaired(pipeline: &Pipeline, catalog: &mut Catalog) -> Result<()> {
     let names = Names { pairs: &pipeline.pairs, catalog };
     let unpaired = catalog.tables().filter(|table| !names.keeps(table)).map(|table| table.id);
     for id in Vec::from_iter(unpaired) {
@@ -71,6 +71,9 @@ pub(crate) fn forget_unpaired(pipeline: &Pipeline, catalog: &mut Catalog) {
     for schema in Vec::from_iter(stale.cloned()) {
         catalog.edit(Edit::Schema(schema, None));
     }
+    let names = Names { pairs: &pipeline.pairs, catalog };
+    let mut children = catalog.tables().filter(|table| !table.definition.foreign_keys.is_empty());
+    children.try_for_each(|child| names.admit(child))
 }
 
 pub async fn run(
@@ -82,7 +85,7 @@ pub async fn run(
 ) -> Result<()> {
     let mut source = Source::open(&pipeline.source).await?;
     let Resume { position, mut catalog, ddl_in_doubt } = resume;
-    forget_unpaired(&pipeline, &mut catalog);
+    forget_unpaired(&pipeline, &mut catalog)?;
     let position = match (position, &pipeline.start) {
         (Some(position), _) => source.verify_holds(&position).await.map(|()| position)?,
         (None, None) => source.position().await?,
@@ -104,7 +107,7 @@ pub async fn run(
         pipeline,
         source,
         reached: Coordinates::default(),
-        copy_from: ddl_in_doubt.unwrap_or_default(),
+        ddl_in_doubt: ddl_in_doubt.unwrap_or_default(),
         discovery: Discovery::new(),
         prepared: Prepared::default(),
         layouts: HashMap::default(),
@@ -122,8 +125,8 @@ struct Selector {
     output: Output,
     /// How far this dump has come. A dump by GTID may begin before the stored coordinates.
     reached: Coordinates,
-    /// The copy waits until the stream is here.
-    copy_from: Coordinates,
+    /// See [`Resume::ddl_in_doubt`]. The copy waits until the stream is there.
+    ddl_in_doubt: Coordinates,
     discovery: Discovery,
     copier: Copier,
     prepared: Prepared,
@@ -165,7 +168,7 @@ impl Selector {
             }
             tokio::select! {
                 filled = reader.events.fill() => filled?,
-                () = self.copier.wait(), if self.reached >= self.copy_from => self.use_boundary().await?,
+                () = self.copier.wait(), if self.reached >= self.ddl_in_doubt => self.use_boundary().await?,
             }
         }
     }
@@ -176,7 +179,7 @@ impl Selector {
 
     async fn use_boundary(&mut self) -> Result<()> {
         let Self { source, pipeline, output, reached, .. } = self;
-        if self.discovery.advance(*reached, source, pipeline, output).await? {
+        while self.discovery.advance(*reached, source, pipeline, output).await? {
             self.copier.reconsider(&mut output.catalog, &[], &[]);
             output.reach_boundary().await?;
         }
@@ -269,7 +272,8 @@ impl Selector {
             catalog: &mut self.output.catalog,
             pairs: &self.pipeline.pairs,
             collations: &server.collations,
-            is_discovering: self.discovery.is_pending(),
+            // DDL in doubt was issued by an earlier run, which knew the table not to exist.
+            is_discovering: self.discovery.is_pending() && transaction != self.ddl_in_doubt,
             text: query.text,
             marks: &parsed.marks,
             dialect,

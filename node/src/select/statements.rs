@@ -22,7 +22,7 @@ pub async fn refuse_if_synced(
     };
     let cause = match (&write.table, &write.schemas) {
         (Some(table), _) if names.is_relevant(table) => "a write to a synced table",
-        (_, Some(schemas)) if !schemas.is_empty() && !schemas.iter().any(has_synced_tables) => {
+        (_, Some(schemas)) if !schemas.iter().any(has_synced_tables) => {
             return Ok(());
         }
         (Some(table), _) if writes_only_itself(table, source).await? => return Ok(()),

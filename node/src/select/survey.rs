@@ -10,7 +10,7 @@ use crate::{
     Fault, Next, Result,
     catalog::{Catalog, Edit, Phase, Table, TableId},
     mysql::{
-        Connection, parse_definition, show_create_table,
+        Connection, error, parse_definition, show_create_table,
         sql::{qualified, text},
     },
     pipe::Setup,
@@ -18,7 +18,7 @@ use crate::{
     transform::{self, Names},
 };
 
-/// Exact at `end`, unless DDL on one of its tables lies between where it began and there.
+/// Exact at `end`, but for tables with DDL between where it began and there.
 pub struct Survey {
     /// With their default collations.
     pub schemas: Vec<(String, String)>,
@@ -63,6 +63,7 @@ impl Survey {
         for name in candidates.into_iter().filter(|name| names.is_undiscovered(name)) {
             match Found::read(source, pipeline, &name).await {
                 Ok(found) => tables.extend(found),
+                Err(fault) if error::is_missing(&fault) => {}
                 Err(fault) if fault.next() == Next::Halt => {
                     refused.push((name.clone(), fault.in_table(name)))
                 }
@@ -73,12 +74,19 @@ impl Survey {
         Ok(Self { schemas, tables, refused, end: source.end().await? })
     }
 
-    /// Whether DDL on the table could have changed what was read.
-    pub fn rests_on(&self, table: &TableName) -> bool {
-        let is_parent =
-            |found: &Found| found.definition.foreign_keys.iter().any(|key| key.parent == *table);
-        self.tables.iter().any(|found| found.name == *table || is_parent(found))
-            || self.refused.iter().any(|(name, _)| name == table)
+    /// Drops what DDL on the tables or the schema may have made wrong. Returns whether there was any.
+    pub fn discard(&mut self, tables: &[&TableName], schema: Option<&str>) -> bool {
+        let size =
+            |survey: &Self| survey.schemas.len() + survey.tables.len() + survey.refused.len();
+        let before = size(self);
+        let is_hit = |name: &TableName| tables.contains(&name) || schema == Some(&name.schema);
+        self.schemas.retain(|(name, _)| schema != Some(name));
+        self.refused.retain(|(name, _)| !is_hit(name));
+        self.tables.retain(|found| {
+            !is_hit(&found.name)
+                && !found.definition.foreign_keys.iter().any(|key| is_hit(&key.parent))
+        });
+        size(self) < before
     }
 
     pub fn adopt(self, pipeline: &Pipeline, catalog: &mut Catalog, phase: &Phase) -> Adopted {

@@ -3,10 +3,11 @@
 //! Invariant: nothing leaves here before its transaction has ended. So savepoints, rollbacks and
 //! XA concern no later stage.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use lontra_codec::{
     Malformed,
     binlog::{Event, GtidEvent, Query, Session},
-    schema::same_name,
     sql::{self, Dialect, Parsed, Statement, Xid},
 };
 use lontra_shared::TableName;
@@ -72,8 +73,8 @@ struct Open {
     /// Without a BEGIN, a transaction is one statement.
     has_begun: bool,
     work: Work,
-    /// Each with the size of the rows before it.
-    savepoints: Vec<(String, u64)>,
+    /// A digest of each one's name, and the size of the rows before it.
+    savepoints: Vec<(u64, u64)>,
     /// The ids of mapped tables whose rows are not wanted.
     skipped: Vec<u64>,
 }
@@ -174,7 +175,7 @@ impl Open {
         match event {
             Event::Query(query) if query.text == b"BEGIN" => self.has_begun = true,
             Event::Query(query) => return self.statement(query, raw, server),
-            Event::LoadData(query) => self.write(None, query.session()?),
+            Event::LoadData(query) => self.write(None, query.session()?.written_schemas),
             // The table of a CREATE … SELECT is not known to be wanted yet.
             Event::TableMap(map) if self.work.ddl.is_none() && !is_wanted(&map.name()?) => {
                 self.skipped
@@ -207,15 +208,10 @@ impl Open {
                 return Ok(Some(Outcome::Commit));
             }
             Statement::Savepoint(name) => {
-                // Recent ones only: a loop that reuses a name must not grow the list.
-                let recent = self.savepoints.len().saturating_sub(16);
-                if let Some(old) = self.savepoints[recent..].iter().position(|(n, _)| *n == name) {
-                    self.savepoints.remove(recent + old);
-                }
-                self.savepoints.push((name, self.work.rows.len()));
+                self.savepoints.push((digest(&name), self.work.rows.len()))
             }
             Statement::RollbackTo(name) => {
-                let index = self.savepoints.iter().rposition(|(set, _)| same_name(set, &name));
+                let index = self.savepoints.iter().rposition(|(set, _)| *set == digest(&name));
                 let index = index.ok_or_else(|| Malformed::new("a savepoint was never set"))?;
                 self.work.rows.truncate(self.savepoints[index].1);
                 self.savepoints.truncate(index + 1);
@@ -226,18 +222,25 @@ impl Open {
                 return Err(Malformed::new("DDL is in the middle of a transaction").into());
             }
             Statement::Ddl(_) => self.work.ddl = Some(raw.0.to_vec()),
-            Statement::Write(table) => self.write(table, session),
+            Statement::Write(table) => self.write(table, session.written_schemas),
+            // Later statements on it could not be told from those on the table that it hides.
+            Statement::CreateTemporary(table) => self.write(Some(table), Some(Vec::new())),
             Statement::Harmless => {}
         }
         Ok((!self.has_begun).then_some(Outcome::Commit))
     }
 
-    fn write(&mut self, table: Option<TableName>, session: Session) {
-        let write = StatementWrite { table, schemas: session.written_schemas };
+    fn write(&mut self, table: Option<TableName>, schemas: Option<Vec<String>>) {
+        let write = StatementWrite { table, schemas };
         if !self.work.writes.contains(&write) {
             self.work.writes.push(write);
         }
     }
+}
+
+/// Some frameworks set a savepoint for every row, so their names are not kept.
+fn digest(savepoint: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(savepoint.to_lowercase())
 }
 
 /// Parses a statement as the session that sent it was read.
@@ -266,7 +269,7 @@ fn is_regenerated(text: &[u8], session: &Session) -> bool {
         || is_create
             && (text.ends_with(" START TRANSACTION")
                 || text.contains("AUTO_INCREMENT /*!80023 INVISIBLE */")
-                || session.used_temporary_table)
+                || session.is_thread_specific)
 }
 
 /// The statement of [`Work::ddl`].

@@ -27,7 +27,8 @@ pub struct Session {
     /// The increment and the offset.
     pub auto_increment: Option<(u16, u16)>,
     pub explicit_timestamp_defaults: Option<bool>,
-    pub used_temporary_table: bool,
+    /// Set by temporary tables among other things, and for the rest of a stored procedure.
+    pub is_thread_specific: bool,
     /// Where the statement wrote, through triggers and functions too; `None` if not known.
     pub written_schemas: Option<Vec<String>>,
 }
@@ -50,7 +51,7 @@ impl<'a> Query<'a> {
         const TOO_MANY_SCHEMAS: u8 = 254;
         let mut session = Session {
             unix_seconds: self.header.timestamp,
-            used_temporary_table: self.header.flags & THREAD_SPECIFIC != 0,
+            is_thread_specific: self.header.flags & THREAD_SPECIFIC != 0,
             ..Session::default()
         };
         let cursor = &mut Cursor(self.variables);
@@ -66,7 +67,7 @@ impl<'a> Query<'a> {
                 }
                 5 => session.time_zone = Some(utf8(cursor.prefixed(1)?)?.to_owned()),
                 12 => match cursor.byte()? {
-                    TOO_MANY_SCHEMAS => {}
+                    0 | TOO_MANY_SCHEMAS => {}
                     count => {
                         let names = (0..count).map(|_| Ok(utf8(cursor.nul_terminated()?)?.into()));
                         session.written_schemas = Some(names.collect::<Result<_>>()?);

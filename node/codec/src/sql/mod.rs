@@ -40,6 +40,8 @@ pub enum Statement {
     Ddl(Ddl),
     /// Rows changed by a statement, with its table if it plainly names just one.
     Write(Option<TableName>),
+    /// Logged only by sessions that log statements. It hides any table of the same name from them.
+    CreateTemporary(TableName),
     /// Changes no table's rows or definition: views, routines, grants and the like.
     Harmless,
 }

@@ -58,6 +58,10 @@ impl Parser<'_> {
             b"XA" if self.eat("START") => Statement::Begin,
             b"XA" if self.eat("COMMIT") => Statement::XaCommit(self.xid()?),
             b"XA" if self.eat("ROLLBACK") => Statement::XaRollback(self.xid()?),
+            b"CREATE" if self.eat("TEMPORARY TABLE") => {
+                self.eat("IF NOT EXISTS");
+                Statement::CreateTemporary(self.table_name()?)
+            }
             b"CREATE" | b"ALTER" | b"DROP" if self.at_any(OTHER_OBJECTS) => Statement::Harmless,
             b"CREATE" => Statement::Ddl(self.create()?),
             b"ALTER" => Statement::Ddl(self.alter()?),

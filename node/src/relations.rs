@@ -29,6 +29,8 @@ pub struct Link {
     pub child_columns: Vec<usize>,
     pub on_delete: Reaction,
     pub on_update: Reaction,
+    /// Whether a child matches its parent exactly when their cells have the same bytes.
+    pub is_bytewise: bool,
 }
 
 impl Link {
@@ -70,11 +72,20 @@ impl Relations {
             for key in &child.definition.foreign_keys {
                 let Some(parent) = catalog.find(&key.parent) else { continue };
                 graph.add_edge(child.id, parent.id, ());
+                let parent_columns = parent.definition.positions(&key.parent_columns);
+                let child_columns = child.definition.positions(&key.columns);
+                let is_bytewise =
+                    parent_columns.iter().zip(&child_columns).all(|(&above, &below)| {
+                        let (above, below) =
+                            (&parent.definition.columns[above], &child.definition.columns[below]);
+                        above.compares_as_bytes() && above.data_type == below.data_type
+                    });
                 let link = Link {
                     parent: parent.id,
                     child: child.id,
-                    parent_columns: parent.definition.positions(&key.parent_columns),
-                    child_columns: child.definition.positions(&key.columns),
+                    parent_columns,
+                    child_columns,
+                    is_bytewise,
                     on_delete: key.on_delete,
                     on_update: key.on_update,
                 };
@@ -119,6 +130,13 @@ impl Relations {
     /// Parents before their children.
     pub fn groups(&self) -> &[Group] {
         &self.groups
+    }
+
+    /// The tables two or more foreign keys below this one, where the first of them cascades.
+    pub fn distant_descendants(&self, table: TableId) -> BTreeSet<TableId> {
+        let below = |id| self.children(id).iter().map(|link| link.child);
+        let reached = self.children(table).iter().filter(|link| link.cascades());
+        reach(&Vec::from_iter(reached.flat_map(|link| below(link.child))), below)
     }
 
     /// The other tables that `tables` descend from by the links that pass the test.

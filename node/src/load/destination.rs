@@ -1,6 +1,6 @@
 //! A synced table as Load writes it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use lontra_codec::{
     row::Cell,
@@ -30,6 +30,10 @@ pub struct Destination {
     pub stamps: Vec<usize>,
     /// The foreign keys that point at it.
     pub children: Vec<Link>,
+    /// Its own foreign keys to tables that cascade, to it or to others.
+    pub parents: Vec<Link>,
+    /// See [`Relations::distant_descendants`].
+    pub distant: BTreeSet<TableId>,
     pub family: TableId,
     pub has_relatives: bool,
     /// Whether the target's table has triggers, columns or unique keys of its own, so that an
@@ -65,6 +69,8 @@ impl Destination {
                 DataType::DateTime { .. } | DataType::Timestamp { .. }
             )
         };
+        let has_cascading_parent =
+            |link: &&Link| relations.children(link.parent).iter().any(Link::cascades);
         let is_copying = matches!(table.phase, Phase::Chunks { .. });
         Self {
             name: qualified(&table.target),
@@ -75,6 +81,13 @@ impl Destination {
             writable,
             // Its children have no rows until it has all of its own.
             children: if is_copying { Vec::new() } else { relations.children(table.id).to_vec() },
+            parents: relations
+                .parents(table.id)
+                .iter()
+                .filter(has_cascading_parent)
+                .cloned()
+                .collect(),
+            distant: relations.distant_descendants(table.id),
             family: relations.family(table.id),
             has_relatives: !relations.children(table.id).is_empty()
                 || !relations.parents(table.id).is_empty(),
@@ -115,6 +128,15 @@ impl Destination {
             }
         }
         (!self.identity.is_empty()).then(|| key.into())
+    }
+
+    /// Whether a column's values keep their type among others in one `CASE`.
+    pub fn can_share_update(&self, column: usize) -> bool {
+        use DataType::*;
+        !matches!(
+            self.table.definition.columns[column].data_type,
+            Enum(_) | Set(_) | Bit { .. } | Year | Json | Geometry
+        )
     }
 
     /// Whether rows with different stored keys can still collide.

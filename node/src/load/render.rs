@@ -5,7 +5,7 @@ use lontra_codec::{Malformed, row::Cell, value::Storage};
 use super::{
     destination::Destination,
     fence::WRITER_SESSION,
-    plan::{Mode, Net, Step, Verb},
+    plan::{Images, Mode, Net, Step, Verb},
 };
 use crate::{
     Fault, Result,
@@ -18,6 +18,7 @@ const STATEMENT_BYTES: usize = 256 << 10;
 const KEYS_IN_A_LIST: usize = 2000;
 /// The server tests each row that it finds against every alternative.
 const KEYS_AS_ALTERNATIVES: usize = 64;
+const ROWS_IN_A_CASE: usize = 32;
 
 const LENIENT: &str = "SET sql_mode = 'ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'";
 const CASCADING: &str = "SET foreign_key_checks = 1";
@@ -118,8 +119,7 @@ impl<'s, 'a> Renderer<'s, 'a> {
 #[derive(Default)]
 struct Writer<'a> {
     sql: Sql,
-    before: Vec<Cell<'a>>,
-    after: Vec<Cell<'a>>,
+    images: Images<'a>,
     /// Whether the statement has what only a lenient session could have logged: an ENUM's index
     /// zero, or a default for a column that may have none.
     needs_leniency: bool,
@@ -142,7 +142,7 @@ impl<'a> Writer<'a> {
         let taken = match verb {
             Verb::Delete if step.is_ordered => self.delete_one(table, &rows[0]),
             Verb::Delete => self.delete_many(table, rows),
-            Verb::Update => self.update_one(table, &rows[0]),
+            Verb::Update => self.update(table, if step.is_ordered { &rows[..1] } else { rows }),
             Verb::Overwrite | Verb::Upsert | Verb::Insert => self.insert(table, verb, rows),
         }?;
         let expect = match verb {
@@ -157,7 +157,7 @@ impl<'a> Writer<'a> {
     }
 
     fn value(&mut self, table: &Destination, column: usize) -> Result<(), Malformed> {
-        let cell = self.after[column];
+        let cell = self.images.after[column];
         self.needs_leniency |= matches!(
             (table.columns.storage(column), cell),
             (Storage::Enum { .. }, Cell::Stored([0] | [0, 0])) | (_, Cell::Absent)
@@ -175,7 +175,7 @@ impl<'a> Writer<'a> {
         let mut is_assigned = vec![verb == Verb::Upsert; table.table.definition.columns.len()];
         let mut taken = 0;
         while let Some(row) = rows.get(taken).filter(|_| self.sql.0.len() < STATEMENT_BYTES) {
-            row.read_after(&mut self.after);
+            row.read_after(&mut self.images.after);
             self.sql.push(if taken == 0 { "(" } else { ",(" });
             for (index, &column) in table.writable.iter().enumerate() {
                 self.sql.push(if index == 0 { "" } else { "," });
@@ -183,8 +183,9 @@ impl<'a> Writer<'a> {
             }
             self.sql.push(")");
             if verb == Verb::Overwrite {
-                row.read_before(&mut self.before);
-                let changes = self.before.iter().zip(&self.after).map(|(old, new)| old != new);
+                row.read_before(&mut self.images.before);
+                let changes =
+                    self.images.before.iter().zip(&self.images.after).map(|(old, new)| old != new);
                 is_assigned
                     .iter_mut()
                     .zip(changes)
@@ -219,37 +220,63 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn update_one(&mut self, table: &Destination, row: &Net<'a>) -> Written {
-        row.read_before(&mut self.before);
-        row.read_after(&mut self.after);
+    /// Takes the first row, and those after it that change the same columns.
+    fn update(&mut self, table: &Destination, rows: &[Net<'a>]) -> Written {
+        self.images.read(&rows[0]);
+        let changed = Vec::from_iter(self.images.changed(table));
+        let mut bytes = 0;
+        let alike = rows.iter().take(ROWS_IN_A_CASE).take_while(|row| {
+            self.images.read(row);
+            let size = |&column: &usize| {
+                if let Cell::Stored(bytes) = self.images.after[column] { bytes.len() } else { 0 }
+            };
+            bytes += changed.iter().map(size).sum::<usize>();
+            bytes < STATEMENT_BYTES && self.images.changed(table).eq(changed.iter().copied())
+        });
+        let can_share =
+            rows.len() > 1 && changed.iter().all(|&column| table.can_share_update(column));
+        let rows = &rows[..if can_share { alike.count().max(1) } else { 1 }];
+
         write!(self.sql, "UPDATE {} SET ", table.name);
-        let mut separator = "";
-        for (index, &column) in table.writable.iter().enumerate() {
-            let name = table.columns.name(column);
-            if self.after[column] != Cell::Absent && self.after[column] != self.before[column] {
-                self.sql.push(separator).push(name).push("=");
-                self.value(table, column)?;
-            } else if table.stamps.contains(&column)
-                || separator.is_empty() && index + 1 == table.writable.len()
-            {
-                write!(self.sql, "{separator}{name}={name}");
+        for &column in &changed {
+            self.sql.push(table.columns.name(column)).push(if rows.len() > 1 {
+                "=CASE"
             } else {
-                continue;
+                "="
+            });
+            for row in rows {
+                self.images.read(row);
+                if rows.len() > 1 {
+                    key_match(self.sql.push(" WHEN "), table, &self.images.before)?;
+                    self.sql.push(" THEN ");
+                }
+                self.value(table, column)?;
             }
-            separator = ",";
+            self.sql.push(if rows.len() > 1 { " END," } else { "," });
         }
-        self.where_before(table)
+        // Assigning a column to itself keeps the target's clock off it, and fills an empty list.
+        let kept = table.stamps.iter().chain(table.writable.first().filter(|_| changed.is_empty()));
+        for &column in kept.filter(|column| !changed.contains(column)) {
+            write!(self.sql, "{0}={0},", table.columns.name(column));
+        }
+        self.sql.0.pop();
+        if let [row] = rows {
+            self.images.read(row);
+            return self.where_before(table);
+        }
+        self.sql.push(" WHERE ");
+        key_list(&mut self.sql, table, rows, &mut self.images.before)
     }
 
     fn delete_one(&mut self, table: &Destination, row: &Net<'a>) -> Written {
-        row.read_before(&mut self.before);
+        row.read_before(&mut self.images.before);
         write!(self.sql, "DELETE FROM {}", table.name);
         self.where_before(table)
     }
 
     /// Finds one row: by its key, or else by every byte that is known of it.
     fn where_before(&mut self, table: &Destination) -> Written {
-        let cells = &self.before;
+        let cells = &self.images.before;
         self.sql.push(" WHERE ");
         if table.knows_identity(cells) {
             key_match(&mut self.sql, table, cells)?;
@@ -265,7 +292,7 @@ impl<'a> Writer<'a> {
 
     fn delete_many(&mut self, table: &Destination, rows: &[Net<'a>]) -> Written {
         write!(self.sql, "DELETE FROM {} WHERE ", table.name);
-        key_list(&mut self.sql, table, rows, &mut self.before)
+        key_list(&mut self.sql, table, rows, &mut self.images.before)
     }
 }
 
@@ -276,7 +303,7 @@ fn key_match(sql: &mut Sql, table: &Destination, cells: &[Cell]) -> Result<(), M
 }
 
 /// Writes a condition for the old keys of the first rows, and returns how many it took.
-pub fn key_list<'a>(
+fn key_list<'a>(
     sql: &mut Sql,
     table: &Destination,
     rows: &[Net<'a>],
@@ -286,13 +313,13 @@ pub fn key_list<'a>(
     let is_listed = table.identity.iter().all(|&column| {
         matches!(table.columns.storage(column), Storage::Integer { .. } | Storage::Bytes { .. })
     });
+    let size_max = sql.0.len() + STATEMENT_BYTES;
     let most = if is_listed { KEYS_IN_A_LIST } else { KEYS_AS_ALTERNATIVES };
     if is_listed {
         write!(sql, "({}) IN ", table.columns.names(&table.identity));
     }
     let mut taken = 0;
-    while let Some(row) = rows.get(taken).filter(|_| taken < most && sql.0.len() < STATEMENT_BYTES)
-    {
+    while let Some(row) = rows.get(taken).filter(|_| taken < most && sql.0.len() < size_max) {
         row.read_before(cells);
         sql.push(if taken == 0 {
             "(("

@@ -1,0 +1,48 @@
+//! Lets a cascading delete run ahead of folded changes that it cannot meet, so that such deletes
+//! do not cut a batch into single transactions.
+
+use std::{collections::BTreeMap, hash::BuildHasher};
+
+use foldhash::{HashSet, fast::FixedState};
+use lontra_codec::row::{Cell, write_key};
+
+use super::{Destination, fold::Open};
+use crate::catalog::TableId;
+
+/// The parent rows that a table's folded changes refer to, or once did.
+#[derive(Default)]
+pub struct References {
+    digests: HashSet<u64>,
+    has_unknown: bool,
+}
+
+impl References {
+    pub fn note(&mut self, table: &Destination, cells: &[Cell]) {
+        for link in &table.parents {
+            match digest(link.parent, cells, &link.child_columns).filter(|_| link.is_bytewise) {
+                Some(digest) => _ = self.digests.insert(digest),
+                None => self.has_unknown = true,
+            }
+        }
+    }
+}
+
+/// A collision only costs a flush.
+fn digest(parent: TableId, cells: &[Cell], columns: &[usize]) -> Option<u64> {
+    let mut key = Vec::new();
+    write_key(&mut key, cells, columns).then(|| FixedState::default().hash_one((parent, key)))
+}
+
+/// Whether no open change concerns this parent row or any row that its delete could reach.
+pub fn is_independent(parent: &Destination, row: &[Cell], open: &BTreeMap<TableId, Open>) -> bool {
+    let id = parent.table.id;
+    let is_untouched = |key: Box<[u8]>| open.get(&id).is_none_or(|open| !open.has_key(&key));
+    parent.key(row).is_some_and(is_untouched)
+        && !parent.distant.iter().any(|table| open.contains_key(table))
+        && parent.children.iter().all(|link| {
+            let Some(Open { references, .. }) = open.get(&link.child) else { return true };
+            let digest = digest(id, row, &link.parent_columns);
+            !references.has_unknown
+                && digest.is_some_and(|digest| !references.digests.contains(&digest))
+        })
+}

@@ -27,12 +27,10 @@ fn bank(source: &Server, name: &str) -> Fixture {
     Fixture::between(source, &target(), name, &setup)
 }
 
+type Job<'a> = &'a (dyn Fn(&mut Session, u64) + Sync);
+
 /// Runs `work` while other threads repeat their jobs, each with a session and a counter.
-fn meanwhile(
-    fixture: &Fixture,
-    jobs: &[(&Server, &(dyn Fn(&mut Session, u64) + Sync))],
-    work: impl FnOnce(),
-) {
+fn meanwhile(fixture: &Fixture, jobs: &[(&Server, Job)], work: impl FnOnce()) {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {

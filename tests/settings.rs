@@ -83,6 +83,19 @@ fn a_column_of_the_targets_own_keeps_its_values() {
 }
 
 #[test]
+fn a_value_generated_in_another_time_zone_stops_until_its_column_is_plain() {
+    let setup = "CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP, day DATE AS (DATE(at)) STORED); SET time_zone = '+08:00';
+                 INSERT INTO t (id, at) VALUES (1, '2020-01-02 12:00'), (2, '2020-01-02 13:00');";
+    let fixture = Fixture::new("zoned", setup);
+    fixture.assert_catches_up();
+    fixture.change("SET time_zone = '+08:00'; UPDATE t SET at = '2020-01-03 01:00' WHERE id = 2;");
+    fixture.assert_stops(&["generated from a TIMESTAMP", "`id`=2"]);
+    fixture.at_target("ALTER TABLE t MODIFY day DATE");
+    fixture.catch_up();
+    assert_eq!(fixture.at_target("SELECT day FROM t ORDER BY id"), ["2020-01-02", "2020-01-03"]);
+}
+
+#[test]
 fn a_renamed_table_follows_ddl_and_online_schema_changes() {
     let mut fixture = items("online");
     fixture.settings = "pairs: [{ source: online.items, target: online.goods }]".into();

@@ -136,6 +136,10 @@ impl<'s, 'a> Packets<'s, 'a> {
 fn verify(outcome: Outcome, expect: Expect) -> Result<()> {
     match expect {
         Expect::Ownership if outcome.affected_rows != 1 => Err(epoch_moved()),
+        Expect::Generated if outcome.affected_rows != 1 => Err(Fault::halt(
+            "a stored column that is generated from a TIMESTAMP comes out otherwise in UTC than in the source's session",
+            "make it a plain column at the target, with ALTER TABLE … MODIFY, so that it takes the source's values",
+        )),
         Expect::Rows(rows) if outcome.affected_rows != rows => Err(missing_row()),
         Expect::Duplicates(rows) if outcome.duplicates != rows => Err(missing_row()),
         _ => Ok(()),

@@ -8,7 +8,7 @@ use lontra_codec::{
     value::Storage,
 };
 
-use super::state::Notes;
+use super::{inspect::Fit, state::Notes};
 use crate::{
     catalog::{Phase, Table, TableId},
     mysql::sql::{Columns, qualified},
@@ -28,6 +28,9 @@ pub struct Destination {
     pub unique: Vec<usize>,
     /// The columns that the target's clock could set, unless an update assigns them.
     pub stamps: Vec<usize>,
+    /// Generated columns whose values may depend on the writer's time zone, which the binlog does
+    /// not give. The target computes them in UTC, and each result is compared with the source's.
+    pub zoned: Vec<usize>,
     /// The foreign keys that point at it.
     pub children: Vec<Link>,
     /// Its own foreign keys to tables that cascade, to it or to others.
@@ -36,8 +39,7 @@ pub struct Destination {
     pub distant: BTreeSet<TableId>,
     pub family: TableId,
     pub has_relatives: bool,
-    /// Whether the target's table has triggers, columns or unique keys of its own, so that an
-    /// update must stay an update and changes must keep their order.
+    /// See [`Fit::is_customised`].
     pub is_customised: bool,
     /// Whether a row that the source has may rightly be missing.
     pub may_lack_rows: bool,
@@ -46,14 +48,16 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn new(
-        table: Arc<Table>,
-        relations: &Relations,
-        notes: &Notes,
-        is_customised: bool,
-    ) -> Self {
+    pub fn new(table: Arc<Table>, relations: &Relations, notes: &Notes, fit: &Fit) -> Self {
         let definition = &table.definition;
-        let writable = table.writable();
+        let mut writable = [table.writable(), fit.plain.clone()].concat();
+        writable.sort_unstable();
+        let is_zoned = definition.generates_from_instants();
+        let zoned = table
+            .stored()
+            .into_iter()
+            .filter(|column| is_zoned && !writable.contains(column))
+            .collect();
         let others = definition
             .keys
             .iter()
@@ -79,6 +83,7 @@ impl Destination {
             unique: unique.unwrap_or_else(|| writable.clone()),
             stamps: writable.iter().copied().filter(is_stamp).collect(),
             writable,
+            zoned,
             // Its children have no rows until it has all of its own.
             children: if is_copying { Vec::new() } else { relations.children(table.id).to_vec() },
             parents: relations
@@ -91,7 +96,7 @@ impl Destination {
             family: relations.family(table.id),
             has_relatives: !relations.children(table.id).is_empty()
                 || !relations.parents(table.id).is_empty(),
-            is_customised,
+            is_customised: fit.is_customised,
             may_lack_rows: is_copying || notes.is_sparse,
             may_have_rows: notes.is_merged,
             table,

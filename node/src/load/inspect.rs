@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use lontra_codec::schema::{Column, DataType, ForeignKey, Key, StringKind, TableDefinition};
+use lontra_codec::schema::{
+    Column, DataType, ForeignKey, Generated, Key, StringKind, TableDefinition,
+};
 use lontra_shared::{
     TableName,
     config::{ExistingRows, Pipeline},
@@ -20,6 +22,16 @@ pub struct Inspector {
     pub server: Server,
     /// The tables that have triggers, once asked.
     triggers: Option<HashSet<TableName>>,
+}
+
+/// How the target's table differs from the source's, in ways that lose nothing.
+#[derive(Clone, Default)]
+pub struct Fit {
+    /// Whether it has triggers, columns or unique keys of its own, so that an update must stay an
+    /// update and changes must keep their order.
+    pub is_customised: bool,
+    /// Columns that the source generates and stores, and that the target takes as values.
+    pub plain: Vec<usize>,
 }
 
 /// What was at the target before a table was first synced.
@@ -51,15 +63,14 @@ impl Inspector {
             .transpose()?)
     }
 
-    /// Refuses a table that does not fit. Returns whether it is
-    /// [customised](super::destination::Destination::is_customised), or `None` if it is missing.
+    /// Refuses a table that does not fit. `None` if it is missing.
     pub async fn inspect(
         &mut self,
         connection: &mut Connection,
         pipeline: &Pipeline,
         catalog: &Catalog,
         table: &Table,
-    ) -> Result<Option<bool>> {
+    ) -> Result<Option<Fit>> {
         let Some(actual) = self.definition(connection, &table.target).await? else {
             return Ok(None);
         };
@@ -88,9 +99,15 @@ impl Inspector {
         }
         let has_own_key = unique_keys(&actual)
             .any(|key| !unique_keys(&table.definition).any(|known| known == key));
-        Ok(Some(
-            has_triggers || has_own_key || actual.columns.len() > table.definition.columns.len(),
-        ))
+        let columns = &table.definition.columns;
+        let is_plain = |&column: &usize| {
+            let twin = actual.position(&columns[column].name).map(|at| &actual.columns[at]);
+            columns[column].generated.is_some() && twin.is_some_and(|twin| twin.generated.is_none())
+        };
+        Ok(Some(Fit {
+            is_customised: has_triggers || has_own_key || actual.columns.len() > columns.len(),
+            plain: (0..columns.len()).filter(is_plain).collect(),
+        }))
     }
 
     /// Refuses to begin syncing into a table if that would lose or mix rows unasked.
@@ -237,7 +254,10 @@ fn column_misfit(source: &Column, target: &Column, is_unique: bool) -> Option<&'
         Some("is in a unique key, and has another collation")
     } else if source.nullable && !target.nullable {
         Some("refuses NULL")
-    } else if source.generated.is_some() != target.generated.is_some() {
+    } else if matches!(
+        (source.generated, target.generated),
+        (None, Some(_)) | (Some(Generated::Virtual), None)
+    ) {
         Some("is generated on one side only")
     } else {
         None

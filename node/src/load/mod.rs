@@ -6,6 +6,7 @@
 
 mod apply;
 mod background;
+mod batch;
 mod ddl;
 mod destination;
 mod fence;
@@ -17,13 +18,12 @@ mod state;
 mod tables;
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, VecDeque, hash_map::Entry},
     sync::Arc,
     time::Duration,
 };
 
 pub use fence::{Claim, is_held};
-use futures_util::future::join_all;
 pub use inspect::Inspector;
 use lontra_shared::config::Pipeline;
 pub use state::{State, tables as state_tables};
@@ -35,23 +35,21 @@ use self::{
     apply::Application,
     background::{ChunkLoads, IndexBuild},
     destination::Destinations,
-    fence::{Fence, Slot},
+    fence::Fence,
+    inspect::Fit,
     plan::plan,
 };
 use crate::{
-    Next, Progress, Result,
+    Progress, Result,
     catalog::{Edit, Phase, TableId},
-    crash_site,
-    mysql::{Connection, Server, error::DEADLOCK},
-    pipe::{Checkpoint, Chunk, Item, QUEUE_BYTES, Receiver, Rows, Segment, Setup},
-    position::{Coordinates, Position},
+    mysql::{Connection, Server},
+    pipe::{Checkpoint, Chunk, Item, Receiver, Rows, Segment, Setup},
+    position::Position,
     select::Resume,
 };
 
 /// How often a pipeline with no changes stores its position, or learns that it was deposed.
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
-/// A smaller batch does not repay the extra commit that lanes need.
-const LANE_CHANGES_MIN: usize = 256;
 
 pub struct Loader {
     pipeline: Arc<Pipeline>,
@@ -65,7 +63,7 @@ pub struct Loader {
     saved: Option<Position>,
     destinations: Destinations,
     /// What inspection found, for tables whose definition has not changed since.
-    customised: HashMap<TableId, bool>,
+    fits: HashMap<TableId, Fit>,
     /// Whether the state is ahead of its position, and so must not be saved.
     is_amid_transaction: bool,
     /// The changes in the open target transaction, if there is one.
@@ -113,7 +111,7 @@ impl Loader {
             lanes: Vec::new(),
             state,
             destinations: Destinations::default(),
-            customised: HashMap::new(),
+            fits: HashMap::new(),
             is_amid_transaction: false,
             uncommitted: None,
             adopting: Vec::new(),
@@ -147,7 +145,7 @@ impl Loader {
             };
             match item {
                 Item::Segment(first) => {
-                    self.apply(cut_batch(first, &mut taken, &mut receiver)).await?;
+                    self.apply(batch::cut(first, &mut taken, &mut receiver)).await?;
                     if taken.is_empty() && receiver.is_empty() && !self.is_amid_transaction {
                         self.progress.update(|status| status.oldest_unapplied = None);
                     }
@@ -207,7 +205,7 @@ impl Loader {
             self.saved.as_ref().is_some_and(|saved| saved.at.file == position.at.file);
         let can_wait =
             is_in_same_file && changes == 0 && edits.is_empty() && !self.is_amid_transaction;
-        if changes >= LANE_CHANGES_MIN && self.may_use_lanes() {
+        if self.may_use_lanes(changes) {
             batch = self.apply_in_lanes(&batch, &tables).await?;
         }
         self.advance(position, edits).await?;
@@ -224,12 +222,11 @@ impl Loader {
     async fn destinations_of(&mut self, batch: &[Rows<'_>]) -> Result<Destinations> {
         let mut tables = Destinations::default();
         for rows in batch {
-            if !tables.contains_key(&rows.event.table) {
-                let destination = self.destination(rows.event.table).await?;
+            if let Entry::Vacant(entry) = tables.entry(rows.event.table) {
+                let destination = entry.insert(self.destination(rows.event.table).await?);
                 if self.chunks.has_family(destination.family) {
                     self.finish_chunks().await?;
                 }
-                tables.insert(rows.event.table, destination);
             }
         }
         Ok(tables)
@@ -297,63 +294,6 @@ impl Loader {
         self.commit(0).await
     }
 
-    fn may_use_lanes(&self) -> bool {
-        // Each lane's record replaces its last, so the last must no longer be needed.
-        self.pipeline.lanes > 1
-            && !self.is_amid_transaction
-            && self.state.applied_ahead.is_empty()
-            && self.state.catalog.unfinished().is_empty()
-    }
-
-    /// Returns the changes that are left for the main connection: those of lanes that failed.
-    async fn apply_in_lanes<'a>(
-        &mut self,
-        batch: &[Rows<'a>],
-        tables: &Destinations,
-    ) -> Result<Vec<Rows<'a>>> {
-        let mut lanes = lanes::split(batch, tables, self.pipeline.lanes)?;
-        lanes.retain(|lane| !lane.is_empty());
-        if lanes.len() < 2 {
-            return Ok(lanes.concat());
-        }
-        while self.lanes.len() < lanes.len() {
-            self.lanes.push(self.fence.connect(Slot::Lane(self.lanes.len())).await?);
-        }
-        let (state, packet_bytes_max) = (&self.state, self.inspector.server.packet_bytes_max);
-        let source = state.position.as_ref().expect("a checkpoint comes before any change");
-        let runs = self.lanes.iter_mut().zip(&lanes).enumerate().map(
-            async |(number, (connection, lane))| {
-                let mut applied: Vec<Coordinates> =
-                    lane.iter().map(|rows| rows.event.transaction).collect();
-                applied.dedup();
-                let epilogue = state.save_lane(number, &applied);
-                let mut application = Application {
-                    connection,
-                    packet_bytes_max,
-                    source,
-                    continues: false,
-                    epilogue,
-                };
-                match application.run(|mode| plan(lane, tables, mode)).await {
-                    Ok(()) => connection.execute("COMMIT").await.map(|_| &[][..]),
-                    Err(fault)
-                        if fault.next() == Next::Retry && fault.server_code() != Some(DEADLOCK) =>
-                    {
-                        Err(fault)
-                    }
-                    Err(_) => connection
-                        .execute(format!("ROLLBACK; {}", fence::WRITER_SESSION))
-                        .await
-                        .map(|_| &lane[..]),
-                }
-            },
-        );
-        let mut left = join_all(runs).await.into_iter().collect::<Result<Vec<_>>>()?.concat();
-        crash_site("lanes_committed_position_not_saved");
-        left.sort_by_key(|rows| rows.event.transaction);
-        Ok(left)
-    }
-
     async fn load_chunk(&mut self, chunk: Chunk) -> Result<()> {
         let table = self.destination(chunk.table).await?;
         if self.chunks.is_full() {
@@ -376,31 +316,4 @@ impl Loader {
         }
         Ok(())
     }
-}
-
-/// Takes the segments that are waiting, up to the last checkpoint among them. Only a transaction
-/// that has no end in sight is cut in the middle.
-fn cut_batch(first: Segment, taken: &mut VecDeque<Item>, receiver: &mut Receiver) -> Vec<Segment> {
-    let changes_tables =
-        |segment: &Segment| segment.end.as_ref().is_some_and(|end| !end.edits.is_empty());
-    let (mut weight, mut batch) = (first.weight(), vec![first]);
-    while weight < QUEUE_BYTES && !batch.last().is_some_and(changes_tables) {
-        match taken.pop_front().or_else(|| receiver.try_receive()) {
-            Some(Item::Segment(segment)) => {
-                weight += segment.weight();
-                batch.push(segment);
-            }
-            other => {
-                other.into_iter().for_each(|item| taken.push_front(item));
-                break;
-            }
-        }
-    }
-    if let Some(last_whole) = batch.iter().rposition(|segment| segment.end.is_some()) {
-        batch
-            .drain(last_whole + 1..)
-            .rev()
-            .for_each(|segment| taken.push_front(Item::Segment(segment)));
-    }
-    batch
 }

@@ -29,6 +29,8 @@ pub enum Expect {
     Anything,
     Rows(u64),
     Duplicates(u64),
+    /// It finds the row, with the generated values that the source has.
+    Generated,
     /// It matches one row while this process owns the pipeline.
     Ownership,
 }
@@ -88,22 +90,32 @@ impl<'s, 'a> Renderer<'s, 'a> {
             return (None, Ok(self.set_session(false, false)));
         };
         let subject = Subject { step, row: &step.rows[self.done] };
-        let statements =
-            self.writer.statement(step, &step.rows[self.done..]).map(|(statement, rows)| {
-                self.done += rows;
-                if self.done == step.rows.len() {
-                    (self.steps, self.done) = (later, 0);
-                }
-                // A generated value that the source cut short with a warning would be an error.
-                let table = step.table;
-                let may_be_cut = self.mode == Mode::OneByOne
-                    && table.writable.len() < table.table.definition.columns.len();
-                let mut statements =
-                    self.set_session(self.writer.needs_leniency || may_be_cut, step.cascades);
-                statements.push(statement);
-                statements
-            });
-        (Some(subject), statements.map_err(Fault::from))
+        (Some(subject), self.statements(step, later).map_err(Fault::from))
+    }
+
+    fn statements(
+        &mut self,
+        step: &Step<'a>,
+        later: &'s [Step<'a>],
+    ) -> Result<Vec<Statement>, Malformed> {
+        let (table, rows) = (step.table, &step.rows[self.done..]);
+        let (statement, taken) = self.writer.statement(step, rows)?;
+        self.done += taken;
+        if self.done == step.rows.len() {
+            (self.steps, self.done) = (later, 0);
+        }
+        // A generated value that the source cut short with a warning would be an error.
+        let may_be_cut = self.mode == Mode::OneByOne
+            && table.writable.len() < table.table.definition.columns.len();
+        let mut statements =
+            self.set_session(self.writer.needs_leniency || may_be_cut, step.cascades);
+        statements.push(statement);
+        let leaves_rows =
+            step.verb != Verb::Delete && !(step.verb == Verb::Update && table.may_lack_rows);
+        for row in rows[..taken].iter().filter(|_| leaves_rows && !table.zoned.is_empty()) {
+            statements.push(self.writer.find_generated(table, row)?);
+        }
+        Ok(statements)
     }
 
     fn set_session(&mut self, is_lenient: bool, cascades: bool) -> Vec<Statement> {
@@ -260,24 +272,44 @@ impl<'a> Writer<'a> {
             write!(self.sql, "{0}={0},", table.columns.name(column));
         }
         self.sql.0.pop();
+        self.sql.push(" WHERE ");
         if let [row] = rows {
             self.images.read(row);
-            return self.where_before(table);
+            return self.find_before(table);
         }
-        self.sql.push(" WHERE ");
         key_list(&mut self.sql, table, rows, &mut self.images.before)
+    }
+
+    fn find_generated(
+        &mut self,
+        table: &Destination,
+        row: &Net<'a>,
+    ) -> Result<Statement, Malformed> {
+        let Images { before: cells, after } = &mut self.images;
+        *cells = vec![Cell::Absent; table.table.definition.columns.len()];
+        row.read_before(cells);
+        row.read_after(after);
+        for (cell, new) in cells.iter_mut().zip(after).filter(|(_, new)| **new != Cell::Absent) {
+            *cell = *new;
+        }
+        write!(self.sql, "SELECT 1 FROM {} WHERE ", table.name);
+        for &column in table.zoned.iter().filter(|&&column| cells[column].is_known()) {
+            table.columns.exact_match(&mut self.sql, &table.name, column, cells[column])?;
+            self.sql.push(" AND ");
+        }
+        self.find_before(table)?;
+        Ok(Statement::new(std::mem::take(&mut self.sql.0), Expect::Generated))
     }
 
     fn delete_one(&mut self, table: &Destination, row: &Net<'a>) -> Written {
         row.read_before(&mut self.images.before);
-        write!(self.sql, "DELETE FROM {}", table.name);
-        self.where_before(table)
+        write!(self.sql, "DELETE FROM {} WHERE ", table.name);
+        self.find_before(table)
     }
 
     /// Finds one row: by its key, or else by every byte that is known of it.
-    fn where_before(&mut self, table: &Destination) -> Written {
+    fn find_before(&mut self, table: &Destination) -> Written {
         let cells = &self.images.before;
-        self.sql.push(" WHERE ");
         if table.knows_identity(cells) {
             key_match(&mut self.sql, table, cells)?;
         } else {

@@ -30,25 +30,21 @@ impl Loader {
             return Ok(destination.clone());
         }
         let (catalog, table) = (&self.state.catalog, self.state.catalog[id].clone());
-        let is_customised = match self.customised.get(&id) {
-            Some(known) => *known,
-            None => {
-                let inspected = self
-                    .inspector
-                    .inspect(&mut self.connection, &self.pipeline, catalog, &table)
-                    .await?;
-                inspected.ok_or_else(|| {
-                    Fault::halt("the target's table is gone", COPY_TABLE_AGAIN)
-                        .in_table(&table.target)
-                })?
-            }
-        };
-        self.customised.insert(id, is_customised);
+        if !self.fits.contains_key(&id) {
+            let fit = self
+                .inspector
+                .inspect(&mut self.connection, &self.pipeline, catalog, &table)
+                .await?;
+            let gone = || {
+                Fault::halt("the target's table is gone", COPY_TABLE_AGAIN).in_table(&table.target)
+            };
+            self.fits.insert(id, fit.ok_or_else(gone)?);
+        }
         let destination = Arc::new(Destination::new(
             table,
             catalog.relations(),
             self.state.notes(id),
-            is_customised,
+            &self.fits[&id],
         ));
         self.destinations.insert(id, destination.clone());
         Ok(destination)
@@ -65,7 +61,7 @@ impl Loader {
                 } else {
                     // Its relatives' links to it may have changed too.
                     self.destinations.clear();
-                    self.customised.remove(&table.id);
+                    self.fits.remove(&table.id);
                 }
                 match (old.map(|old| &old.phase), &table.phase) {
                     (Some(Phase::Pending), Phase::Pending)
@@ -89,7 +85,7 @@ impl Loader {
             }
             Edit::Remove(id) => {
                 self.destinations.clear();
-                self.customised.remove(id);
+                self.fits.remove(id);
                 self.index_build.take_if(|build| build.table == *id);
             }
             Edit::Schema(..) => {}

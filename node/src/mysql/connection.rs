@@ -29,7 +29,7 @@ pub struct Connection {
 /// How a statement ended.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outcome {
-    /// For an UPDATE, the rows that matched.
+    /// For an UPDATE or a SELECT, the rows that matched.
     pub affected_rows: u64,
     /// For an INSERT of several rows, those that met an existing one.
     pub duplicates: u64,
@@ -106,9 +106,14 @@ impl Connection {
 
     /// Reads the next statement's result, skipping any rows.
     pub(crate) async fn outcome(&mut self) -> Result<Outcome> {
-        let outcome = self.begin_result().await?;
-        while outcome.is_none() && self.next_row().await?.is_some() {}
-        Ok(outcome.unwrap_or_default())
+        if let Some(outcome) = self.begin_result().await? {
+            return Ok(outcome);
+        }
+        let mut affected_rows = 0;
+        while self.next_row().await?.is_some() {
+            affected_rows += 1;
+        }
+        Ok(Outcome { affected_rows, duplicates: 0 })
     }
 
     /// `None` if rows follow.

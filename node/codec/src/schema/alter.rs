@@ -176,6 +176,7 @@ impl ColumnBuilder<'_> {
             auto_increment: clause.auto_increment,
             invisible: clause.invisible,
             generated: clause.generated,
+            inputs: clause.inputs.clone(),
         };
         if let DataType::String { .. } | DataType::Enum(_) | DataType::Set(_) = column.data_type {
             let declared = self.defaults.resolve(&clause.charset, self.table_collation)?;

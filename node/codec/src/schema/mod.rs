@@ -31,6 +31,9 @@ pub struct Column {
     pub auto_increment: bool,
     pub invisible: bool,
     pub generated: Option<Generated>,
+    /// The words of a generated column's expression, among which are the columns that it reads.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -165,6 +168,12 @@ impl TableDefinition {
             column.is_some_and(|c| !c.nullable && c.generated != Some(Generated::Virtual))
         };
         self.keys.iter().find(|key| key.is_unique() && self.key_columns(key).all(identifies))
+    }
+
+    /// Whether a generated column reads a TIMESTAMP, and so may depend on the writer's time zone.
+    pub fn generates_from_instants(&self) -> bool {
+        let inputs = self.columns.iter().flat_map(|column| self.positions(&column.inputs));
+        { inputs }.any(|input| matches!(self.columns[input].data_type, DataType::Timestamp { .. }))
     }
 
     /// Whether a snapshot hides later changes, and foreign keys are enforced.

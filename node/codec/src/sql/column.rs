@@ -36,6 +36,7 @@ impl Parser<'_> {
             auto_increment: false,
             invisible: false,
             generated: None,
+            inputs: Vec::new(),
             has_literal_default: false,
             place: None,
         };
@@ -107,7 +108,16 @@ impl Parser<'_> {
             }
             b"CONSTRAINT" if self.at("CHECK") => {}
             b"CONSTRAINT" => _ = self.constraint_name()?,
-            b"AS" => column.generated = self.skip().map(|()| Some(Generated::Virtual))?,
+            b"AS" => {
+                column.generated = Some(Generated::Virtual);
+                let dialect = self.dialect();
+                self.skip_visiting(|token| {
+                    let is_name = matches!(token.kind, TokenKind::Word | TokenKind::QuotedName);
+                    column.inputs.extend(
+                        dialect.decode(&token.text).ok().filter(|_| is_name).map(String::from),
+                    );
+                })?;
+            }
             b"VISIBLE" => column.invisible = false,
             b"INVISIBLE" => column.invisible = true,
             b"STORED" => column.generated = Some(Generated::Stored),

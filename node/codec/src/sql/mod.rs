@@ -167,6 +167,7 @@ pub struct ColumnClause {
     pub auto_increment: bool,
     pub invisible: bool,
     pub generated: Option<Generated>,
+    pub inputs: Vec<String>,
     /// Whether the default is a literal other than zero.
     pub has_literal_default: bool,
     pub place: Option<Place>,

@@ -81,12 +81,17 @@ impl<'a> Parser<'a> {
 
     /// Skips one token, or one bracketed group.
     pub fn skip(&mut self) -> Result<()> {
+        self.skip_visiting(|_| ())
+    }
+
+    pub fn skip_visiting(&mut self, mut visit: impl FnMut(&Token)) -> Result<()> {
         let mut depth = 0_usize;
         loop {
             if self.token.kind == TokenKind::End {
                 return Err(self.unexpected());
             }
             let token = self.advance();
+            visit(&token);
             depth = (depth + usize::from(token.is("("))).saturating_sub(token.is(")").into());
             if depth == 0 {
                 return Ok(());

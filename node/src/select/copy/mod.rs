@@ -8,17 +8,13 @@
 //! its cascade must run there, and the target's own foreign keys do the work.
 
 mod chunks;
+mod focus;
 mod read;
 mod snapshot;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    future::pending,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, future::pending, sync::Arc, time::Duration};
 
-use lontra_codec::{binlog::GtidEvent, row::RowsKind, schema::Reaction};
+use lontra_codec::{binlog::GtidEvent, row::RowsKind};
 use lontra_shared::config::Pipeline;
 pub use snapshot::needs_consent;
 use tokio::{
@@ -30,6 +26,7 @@ use tracing::{Instrument, info, warn};
 
 use self::{
     chunks::{Chunks, Touched},
+    focus::{Focus, restore_order},
     read::{Piece, Reader},
     snapshot::{HeldBack, Opened},
 };
@@ -39,16 +36,14 @@ use super::{
 };
 use crate::{
     Fault, Progress, Result,
-    catalog::{Catalog, Edit, Phase, Table, TableId},
+    catalog::{Catalog, Edit, Phase, TableId},
     pipe::{Chunk, Item},
     position::Coordinates,
-    relations::{Link, Relations},
+    relations::Relations,
 };
 
 /// A table whose copy had to start over this often goes by snapshot.
 const REWINDS_MAX: u32 = 3;
-/// The first read is small because nothing is known yet about the size of rows.
-const FIRST_ROWS: usize = 1000;
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 
 pub struct Copier {
@@ -60,18 +55,6 @@ pub struct Copier {
     permit: Option<OwnedSemaphorePermit>,
     not_before: Instant,
     rewinds: HashMap<TableId, u32>,
-}
-
-/// The tables that are being copied, or are next.
-struct Focus {
-    tables: Vec<Arc<Table>>,
-    by_snapshot: bool,
-    /// The tables whose cascades concern these.
-    ancestors: BTreeSet<TableId>,
-    /// How many rows the next chunk asks for.
-    rows: usize,
-    /// Reads in a row that came to nothing.
-    failures: u32,
 }
 
 /// One read, and what the stream has done since it began.
@@ -157,7 +140,9 @@ impl Copier {
     }
 
     fn refocus(&mut self, catalog: &mut Catalog, is_void: bool) {
-        let next = (!catalog.unfinished().is_empty()).then(|| self.next_focus(catalog)).flatten();
+        let is_restless = |id| self.rewinds.get(&id).is_some_and(|&rewinds| rewinds >= REWINDS_MAX);
+        let next =
+            (!catalog.unfinished().is_empty()).then(|| Focus::next(catalog, is_restless)).flatten();
         match (&mut self.focus, next) {
             (Some(focus), Some(next)) if !is_void && focus.is_like(&next) => {}
             (_, next) => {
@@ -174,23 +159,6 @@ impl Copier {
         }
         let counts = (catalog.tables().len(), catalog.unfinished().len());
         self.progress.update(|status| (status.tables, status.tables_to_copy) = counts);
-    }
-
-    /// A group that has begun, or else the first that has not.
-    fn next_focus(&self, catalog: &Catalog) -> Option<Focus> {
-        let relations = catalog.relations();
-        let open = relations
-            .groups()
-            .iter()
-            .filter(|group| catalog.unfinished().contains(&group.tables[0]));
-        let group = open.min_by_key(|group| catalog[group.tables[0]].phase == Phase::Pending)?;
-        let tables = Vec::from_iter(group.tables.iter().map(|&id| catalog[id].clone()));
-        let is_restless =
-            self.rewinds.get(&tables[0].id).is_some_and(|&rewinds| rewinds >= REWINDS_MAX);
-        let by_snapshot = is_restless || catalog.needs_snapshot(tables[0].id);
-        // Held-back changes can also make a RESTRICT refuse a cascade that the source allowed.
-        let ancestors = relations.ancestors(&group.tables, |link| by_snapshot || link.cascades());
-        Some(Focus { tables, by_snapshot, ancestors, rows: FIRST_ROWS, failures: 0 })
     }
 
     /// Waits until [`Self::advance`] has something to do. Safe to cancel.
@@ -251,7 +219,8 @@ impl Copier {
                 let next_rows = piece.rows_to_fill(focus.rows);
                 let Some((chunk, is_whole)) = Chunks::of(table.clone()).settle(piece, touched)?
                 else {
-                    return Ok(self.retry());
+                    self.retry();
+                    return Ok(());
                 };
                 (focus.rows, focus.failures, self.job) = (next_rows, 0, None);
                 // Load stores the new phase itself, once the chunk is in.
@@ -387,24 +356,6 @@ impl Copier {
     }
 }
 
-impl Focus {
-    fn is_like(&self, other: &Self) -> bool {
-        let ids = |focus: &Self| BTreeSet::from_iter(focus.tables.iter().map(|table| table.id));
-        ids(self) == ids(other)
-            && self.by_snapshot == other.by_snapshot
-            && self.ancestors == other.ancestors
-    }
-
-    fn has_key_moved_by_cascade(&self, relations: &Relations) -> bool {
-        let (table, identity) = (&self.tables[0], self.tables[0].identity());
-        let moves_key = |link: &Link| {
-            link.on_update == Reaction::Cascade
-                && link.child_columns.iter().any(|c| identity.contains(c))
-        };
-        !self.by_snapshot && relations.parents(table.id).iter().any(moves_key)
-    }
-}
-
 impl Job {
     async fn receive(&mut self) -> Report {
         self.reports.recv().await.expect("a read ends with a report that ends its job")
@@ -428,23 +379,4 @@ fn cascades(rows: TableRows, relations: &Relations) -> Result<bool> {
         }
     }
     Ok(false)
-}
-
-/// Sends back to [`Phase::Pending`] any table that is ahead of a parent that cascades to it, and
-/// any cycle whose tables are not in step.
-fn restore_order(catalog: &mut Catalog) {
-    let relations = catalog.relations().clone();
-    for group in relations.groups() {
-        let phase = |id: TableId| &catalog[id].phase;
-        let mut links = group.tables.iter().flat_map(|&id| relations.parents(id));
-        let is_early = links.any(|link| {
-            link.cascades()
-                && !group.tables.contains(&link.parent)
-                && *phase(link.parent) != Phase::Live
-        });
-        let all_are = |wanted| group.tables.iter().all(|&id| *phase(id) == wanted);
-        if is_early || group.is_cycle && !all_are(Phase::Live) && !all_are(Phase::Snapshot) {
-            group.tables.iter().for_each(|&id| catalog.set_phase(id, Phase::Pending));
-        }
-    }
 }

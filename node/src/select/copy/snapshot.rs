@@ -180,7 +180,8 @@ async fn try_read(
 ) -> Result<News> {
     let mut connection = reader.connect().await?;
     let mut refusal = None;
-    let wants_locks = seen.is_none() || failures >= TRIES_BEFORE_LOCKING && failures % 2 == 0;
+    let wants_locks =
+        seen.is_none() || failures >= TRIES_BEFORE_LOCKING && failures.is_multiple_of(2);
     for table in tables.iter().filter(|_| wants_locks) {
         refusal = refusal.or(needs_consent(&mut connection, &reader.pipeline, table).await?);
     }

@@ -4,8 +4,16 @@ use foldhash::{HashMap, HashSet};
 use lontra_codec::row::RowsKind;
 use petgraph::unionfind::UnionFind;
 
-use super::destination::{Destination, Destinations};
-use crate::{Result, catalog::TableId, pipe::Rows, relations::differ};
+use crate::{
+    Result,
+    catalog::TableId,
+    load::destination::{Destination, Destinations},
+    pipe::Rows,
+    relations::differ,
+};
+
+/// A row of a table; or, with no key, a whole family of tables.
+type Resource = (TableId, Option<Box<[u8]>>);
 
 /// Each lane keeps source order. Lanes may be empty.
 pub fn split<'a>(
@@ -24,7 +32,7 @@ pub fn split<'a>(
     }
 
     let mut dependencies = UnionFind::new(transactions.len());
-    let mut first_writers: HashMap<(TableId, Option<Box<[u8]>>), usize> = HashMap::default();
+    let mut first_writers: HashMap<Resource, usize> = HashMap::default();
     let mut weights = vec![0; transactions.len()];
     let mut cells = Vec::new();
     for (index, transaction) in transactions.iter().enumerate() {

@@ -68,8 +68,10 @@ pub fn run_sysbench(rig: &Rig, backlogs: &[&Sysbench], with_lanes: bool, with_sm
             [] => bulk_inserts(&rig.source),
             _ => sysbench(&rig.source, arguments, "run"),
         });
+        // The tables only grow from here, so the small pool would no longer be a tenth of them.
+        contenders.retain(|contender| contender.channel.target.url == rig.target.url);
+        dev(&["down", "bench-small"]);
     }
-    dev(&["down", "bench-small"]);
 }
 
 fn bulk_inserts(source: &Server) {

@@ -157,6 +157,30 @@ fn money_survives_kills_across_copy_stream_and_ddl() {
     }
 }
 
+#[test]
+fn children_are_copied_exactly_while_their_ancestors_cascade() {
+    let setup = format!(
+        "CREATE TABLE top (id INT PRIMARY KEY);
+         CREATE TABLE middle (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES top (id) ON DELETE CASCADE ON UPDATE CASCADE);
+         CREATE TABLE low (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES middle (id) ON DELETE SET NULL);
+         CREATE TABLE bag (up INT, FOREIGN KEY (up) REFERENCES middle (id) ON DELETE CASCADE);
+         INSERT INTO top {} SELECT n FROM s; INSERT INTO middle SELECT id, id FROM top;
+         INSERT INTO low TABLE middle; INSERT INTO bag SELECT id FROM middle;",
+        numbers(6000)
+    );
+    let fixture = Fixture::new("cascading", &setup)
+        .with("copy: { chunk_rows: 1500, rows_per_second: 15000 }");
+    let cascade = |session: &mut Session, round: u64| {
+        let (id, verb) =
+            (Rng::with_seed(round).u32(1..6000), ["DELETE FROM middle", "UPDATE top SET id = -id"]);
+        let verb =
+            if round % 20 == 19 { "DELETE FROM top" } else { verb[usize::from(round % 20 == 9)] };
+        session.run(&format!("{verb} WHERE id = {id}; DO SLEEP(0.003)"));
+    };
+    meanwhile(&fixture, &[(&fixture.source, &cascade)], || _ = fixture.catch_up());
+    fixture.assert_catches_up();
+}
+
 /// Runs until the named crash site ends the process.
 fn crash_at(fixture: &Fixture, site: &str) {
     fixture.start(&["run", "--until-caught-up"], &[("LONTRA_CRASH_AT", site)]).expect_exit(137);

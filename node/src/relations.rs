@@ -3,9 +3,16 @@
 //! They matter because the binlog leaves out the child rows that a cascade changes, so the target
 //! must run the cascade itself, on the same rows.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::BuildHasher,
+};
 
-use lontra_codec::{row::Cell, schema::Reaction};
+use foldhash::fast::FixedState;
+use lontra_codec::{
+    row::{Cell, write_key},
+    schema::Reaction,
+};
 use petgraph::{algo::kosaraju_scc, graphmap::DiGraphMap};
 
 use crate::catalog::{Catalog, TableId};
@@ -30,12 +37,28 @@ pub struct Link {
     pub on_delete: Reaction,
     pub on_update: Reaction,
     /// Whether a child matches its parent exactly when their cells have the same bytes.
-    pub is_bytewise: bool,
+    is_bytewise: bool,
 }
 
 impl Link {
     pub fn cascades(&self) -> bool {
         self.on_delete != Reaction::Restrict || self.on_update != Reaction::Restrict
+    }
+
+    /// Stands for the parent row that a child's cells name. `None` if bytes cannot tell.
+    pub fn digest_of_child(&self, cells: &[Cell]) -> Option<u64> {
+        self.digest(cells, &self.child_columns)
+    }
+
+    /// Equal to that of each of the row's children, and rarely to another's.
+    pub fn digest_of_parent(&self, cells: &[Cell]) -> Option<u64> {
+        self.digest(cells, &self.parent_columns)
+    }
+
+    fn digest(&self, cells: &[Cell], columns: &[usize]) -> Option<u64> {
+        let mut key = Vec::new();
+        let is_known = self.is_bytewise && write_key(&mut key, cells, columns);
+        is_known.then(|| FixedState::default().hash_one((self.parent, key)))
     }
 
     /// Whether a change to a parent row reaches its children. A delete has no `after`.

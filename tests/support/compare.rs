@@ -30,11 +30,12 @@ pub fn difference(
             definition(session, schema, table)
         })?;
         let values = value_expressions(&mut sides[0].0, from, table);
-        let whole = Vec::from_iter(values.iter().map(|value| format!("IFNULL(MD5({value}), '-')")))
-            .join(",");
+        let whole =
+            Vec::from_iter(values.iter().map(|value| format!("IFNULL(CRC32({value}), '-')")))
+                .join(",");
         let sum = |schema: &str| {
             format!(
-                "SELECT CONCAT(COUNT(*), ' ', IFNULL(SUM(CRC32(CONCAT({whole}))), 0)) FROM {} t",
+                "SELECT CONCAT(COUNT(*), ' ', IFNULL(SUM(CRC32(CONCAT_WS(' ', {whole}))), 0)) FROM {} t",
                 name(schema)
             )
         };

@@ -85,7 +85,7 @@ pub fn parse(yaml: &str, environment: Environment) -> Result<Vec<Pipeline>, Vec<
     // Snippets are off because the line beside a mistake may hold a password.
     let options = serde_saphyr::options! { with_snippet: false };
     let file: File = serde_saphyr::from_str_with_options(yaml, options)
-        .map_err(|error| vec![syntax_error(&error)])?;
+        .map_err(|error| vec![syntax_error(&error, yaml)])?;
 
     let mut validator = Validator { environment, errors: Vec::new() };
     let pipelines = validator.file(&file);
@@ -93,8 +93,8 @@ pub fn parse(yaml: &str, environment: Environment) -> Result<Vec<Pipeline>, Vec<
     if validator.errors.is_empty() { Ok(pipelines) } else { Err(validator.errors) }
 }
 
-fn syntax_error(error: &serde_saphyr::Error) -> FileError {
-    let message = match error.original_error() {
+fn syntax_error(error: &serde_saphyr::Error, yaml: &str) -> FileError {
+    let mut message = match error.original_error() {
         serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
             // A URL whose key was left out is read as a key itself.
             let field = if field.contains("://") { "…" } else { field };
@@ -102,7 +102,15 @@ fn syntax_error(error: &serde_saphyr::Error) -> FileError {
         }
         other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
     };
-    FileError { line: error.location().map_or(1, |location| location.line()), message }
+    let line = error.location().map_or(1, |location| location.line());
+    // These come with text pasted from a web page, and look like what YAML wants.
+    let is_lookalike = |c: &char| !c.is_ascii() && c.is_whitespace() || *c == '：';
+    let text = yaml.lines().nth(line.saturating_sub(1) as usize).unwrap_or_default();
+    if let Some(lookalike) = text.chars().find(is_lookalike) {
+        message +=
+            &format!("; type a plain space or colon in place of U+{:04X}", u32::from(lookalike));
+    }
+    FileError { line, message }
 }
 
 fn unknown<'a>(kind: &str, typed: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
@@ -288,6 +296,11 @@ channels:
     #[test]
     fn an_unknown_key_gives_its_line_and_the_nearest_name() {
         assert_eq!(errors("lanes", "lane"), ["line 11: unknown key `lane`; did you mean `lanes`?"]);
+    }
+
+    #[test]
+    fn a_pasted_no_break_space_is_named() {
+        assert!(errors("source: east", "source:\u{a0}east")[0].contains("U+00A0"));
     }
 
     #[test]

@@ -1,10 +1,10 @@
 //! Lets a cascading delete run ahead of folded changes that it cannot meet, so that such deletes
 //! do not cut a batch into single transactions.
 
-use std::{collections::BTreeMap, hash::BuildHasher};
+use std::collections::BTreeMap;
 
-use foldhash::{HashSet, fast::FixedState};
-use lontra_codec::row::{Cell, write_key};
+use foldhash::HashSet;
+use lontra_codec::row::Cell;
 
 use super::{Destination, fold::Open};
 use crate::catalog::TableId;
@@ -19,18 +19,12 @@ pub struct References {
 impl References {
     pub fn note(&mut self, table: &Destination, cells: &[Cell]) {
         for link in &table.parents {
-            match digest(link.parent, cells, &link.child_columns).filter(|_| link.is_bytewise) {
+            match link.digest_of_child(cells) {
                 Some(digest) => _ = self.digests.insert(digest),
                 None => self.has_unknown = true,
             }
         }
     }
-}
-
-/// A collision only costs a flush.
-fn digest(parent: TableId, cells: &[Cell], columns: &[usize]) -> Option<u64> {
-    let mut key = Vec::new();
-    write_key(&mut key, cells, columns).then(|| FixedState::default().hash_one((parent, key)))
 }
 
 /// Whether no open change concerns this parent row or any row that its delete could reach.
@@ -41,7 +35,7 @@ pub fn is_independent(parent: &Destination, row: &[Cell], open: &BTreeMap<TableI
         && !parent.distant.iter().any(|table| open.contains_key(table))
         && parent.children.iter().all(|link| {
             let Some(Open { references, .. }) = open.get(&link.child) else { return true };
-            let digest = digest(id, row, &link.parent_columns);
+            let digest = link.digest_of_parent(row);
             !references.has_unknown
                 && digest.is_some_and(|digest| !references.digests.contains(&digest))
         })

@@ -157,8 +157,10 @@ impl<'a> Open<'a> {
             images.read(net);
             foldhash::fast::FixedState::default().hash_one(Vec::from_iter(images.changed(table)))
         });
+        // An index finds a keyless row quicker than one scan finds them all.
+        let is_indexed = !table.table.definition.keys.is_empty();
         let keyed = verbs.into_iter().zip(rows).map(|(verb, rows)| (verb, rows, false));
-        let all = keyed.chain([(Verb::Insert, inserts, true), (Verb::Delete, deletes, true)]);
+        let all = keyed.chain([(Verb::Insert, inserts, true), (Verb::Delete, deletes, is_indexed)]);
         let all = all.filter(|(_, rows, _)| !rows.is_empty());
         all.map(move |(verb, rows, is_ordered)| Step {
             table,

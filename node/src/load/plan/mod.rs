@@ -36,7 +36,7 @@ pub struct Step<'a> {
     pub table: &'a Destination,
     pub verb: Verb,
     pub rows: Vec<Net<'a>>,
-    /// If not, the rows have distinct, known keys and may be written in any order.
+    /// If not, the rows may be written in any order, and any keys are distinct and known.
     pub is_ordered: bool,
     pub cascades: bool,
 }

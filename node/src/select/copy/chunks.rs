@@ -3,7 +3,8 @@
 //! A chunk is read after all that the stream has seen is visible, and is held until the stream
 //! has passed the read. Rows that the stream touched meanwhile are dropped from it, since the
 //! stream writes those itself. Every other row is unchanged since the read, so it is exact where
-//! the chunk enters the stream.
+//! the chunk enters the stream. The chunk ends early at a row whose change the stream cannot write
+//! whole: one from a partial image, or from a cascade.
 //!
 //! Without GTIDs nothing says when a transaction is visible. But it holds its row locks until it
 //! is, so a read that gets shared locks without waiting has missed nothing.
@@ -30,7 +31,7 @@ use crate::{
         sql::{Columns, Sql},
     },
     pipe::Chunk,
-    relations::differ,
+    relations::{Link, differ},
     select::output::TableRows,
 };
 
@@ -42,14 +43,29 @@ pub struct Touched {
     /// True if the stream has settled the row; false if it changed only part of one that the
     /// target may lack.
     keys: foldhash::HashMap<Box<[u8]>, bool>,
+    /// Parent rows that have cascaded, by [`Link::digest_of_parent`].
+    parents: foldhash::HashSet<u64>,
     bytes: usize,
     /// Whether rows changed whose keys are not known.
     is_spoiled: bool,
 }
 
 impl Touched {
-    pub fn spoil(&mut self) {
+    fn spoil(&mut self) {
         *self = Self { is_spoiled: true, ..Self::default() };
+    }
+
+    /// `None` stands for a cascade that cannot be traced to its children.
+    pub fn note_cascade(&mut self, parent: Option<u64>) {
+        match parent.filter(|_| self.bytes < TOUCHED_BYTES_MAX) {
+            Some(parent) => self.bytes += 16 * usize::from(self.parents.insert(parent)),
+            None => self.spoil(),
+        }
+    }
+
+    fn may_have_cascaded(&self, cells: &[Cell], links: &[Link]) -> bool {
+        let mut parents = links.iter().filter_map(|link| link.digest_of_child(cells));
+        !self.parents.is_empty() && parents.any(|parent| self.parents.contains(&parent))
     }
 
     /// Returns whether a row moved to another key without being logged whole.
@@ -204,7 +220,12 @@ impl Chunks {
 
     /// The part of a piece that is exact now, and whether that covers all its keys. `None` if the
     /// read must be repeated.
-    pub fn settle(self, piece: Piece, touched: &Touched) -> Result<Option<(Chunk, bool)>> {
+    pub fn settle(
+        self,
+        piece: Piece,
+        touched: &Touched,
+        parents: &[Link],
+    ) -> Result<Option<(Chunk, bool)>> {
         let Piece { table, mut rows, permit } = piece;
         let (mut after, mut covered) = (self.after, 0);
         let total = rows.changes;
@@ -221,6 +242,7 @@ impl Chunks {
                 match touched.keys.get(&key[..]) {
                     Some(false) => break,
                     Some(true) => {}
+                    None if touched.may_have_cascaded(&cells, parents) => break,
                     None => {
                         writer.push_row(row);
                         kept += 1;

@@ -217,7 +217,11 @@ impl Copier {
                 let table = output.catalog[piece.table].clone();
                 self.not_before = Instant::now() + self.reader.pause_after(piece.rows.changes);
                 let next_rows = piece.rows_to_fill(focus.rows);
-                let Some((chunk, is_whole)) = Chunks::of(table.clone()).settle(piece, touched)?
+                let Some((chunk, is_whole)) = Chunks::of(table.clone()).settle(
+                    piece,
+                    touched,
+                    output.catalog.relations().parents(table.id),
+                )?
                 else {
                     self.retry();
                     return Ok(());
@@ -302,7 +306,7 @@ impl Copier {
                 None => must_rewind = Touched::default().note(&table, rows)?,
             }
         } else if focus.ancestors.contains(&rows.table)
-            && cascades(rows, output.catalog.relations())?
+            && let Some(parents) = cascades(rows, focus.tables[0].id, output.catalog.relations())?
         {
             must_rewind = rows.kind != RowsKind::Delete
                 && focus.has_key_moved_by_cascade(output.catalog.relations());
@@ -311,7 +315,9 @@ impl Copier {
                     self.complete_snapshot(output).await?
                 }
                 Some(Window::Snapshot(held)) => held.note_cascade(opening, end),
-                Some(Window::Chunk(touched)) => touched.spoil(),
+                Some(Window::Chunk(touched)) => {
+                    parents.into_iter().for_each(|p| touched.note_cascade(p))
+                }
                 None => {}
             }
         }
@@ -362,9 +368,14 @@ impl Job {
     }
 }
 
-/// Whether any of the changes reaches child rows.
-fn cascades(rows: TableRows, relations: &Relations) -> Result<bool> {
-    let (mut before, mut after) = (Vec::new(), Vec::new());
+/// `None` if no change cascades. Otherwise, for [`Touched::note_cascade`], the parent rows whose
+/// cascades may reach `child`.
+fn cascades(
+    rows: TableRows,
+    child: TableId,
+    relations: &Relations,
+) -> Result<Option<Vec<Option<u64>>>> {
+    let (mut before, mut after, mut parents) = (Vec::new(), Vec::new(), None::<Vec<_>>);
     for change in
         rows.changes()?.filter(|_| rows.foreign_key_checks && rows.kind != RowsKind::Insert)
     {
@@ -374,9 +385,17 @@ fn cascades(rows: TableRows, relations: &Relations) -> Result<bool> {
             row.read(&mut after);
             &after[..]
         });
-        if relations.children(rows.table).iter().any(|link| link.is_triggered(&before, after)) {
-            return Ok(true);
+        for link in
+            relations.children(rows.table).iter().filter(|link| link.is_triggered(&before, after))
+        {
+            let parent = (link.child == child).then(|| link.digest_of_parent(&before));
+            parents.get_or_insert_default().extend(parent);
         }
     }
-    Ok(false)
+    if let Some(parents) = &mut parents
+        && relations.distant_descendants(rows.table).contains(&child)
+    {
+        parents.push(None);
+    }
+    Ok(parents)
 }

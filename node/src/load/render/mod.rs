@@ -1,5 +1,7 @@
 //! Writes a plan's steps as SQL, one statement at a time. Pure.
 
+mod bag;
+
 use lontra_codec::{Malformed, row::Cell, value::Storage};
 
 use super::{
@@ -109,6 +111,7 @@ impl<'s, 'a> Renderer<'s, 'a> {
             && table.writable.len() < table.table.definition.columns.len();
         let mut statements =
             self.set_session(self.writer.needs_leniency || may_be_cut, step.cascades);
+        statements.extend(self.writer.prelude.take());
         statements.push(statement);
         let leaves_rows =
             step.verb != Verb::Delete && !(step.verb == Verb::Update && table.may_lack_rows);
@@ -132,6 +135,8 @@ impl<'s, 'a> Renderer<'s, 'a> {
 struct Writer<'a> {
     sql: Sql,
     images: Images<'a>,
+    /// What must run just before the statement.
+    prelude: Option<Statement>,
     /// Whether the statement has what only a lenient session could have logged: an ENUM's index
     /// zero, or a default for a column that may have none.
     needs_leniency: bool,
@@ -153,6 +158,11 @@ impl<'a> Writer<'a> {
             if step.verb == Verb::Overwrite && rows.len() == 1 { Verb::Update } else { step.verb };
         let taken = match verb {
             Verb::Delete if step.is_ordered => self.delete_one(table, &rows[0]),
+            Verb::Delete if table.identity.is_empty() => bag::delete(&mut self.sql, table, rows)
+                .map(|(counters, taken)| {
+                    self.prelude = Some(Statement::new(counters.0, Expect::Anything));
+                    taken
+                }),
             Verb::Delete => self.delete_many(table, rows),
             Verb::Update => self.update(table, if step.is_ordered { &rows[..1] } else { rows }),
             Verb::Overwrite | Verb::Upsert | Verb::Insert => self.insert(table, verb, rows),
@@ -313,11 +323,8 @@ impl<'a> Writer<'a> {
         if table.knows_identity(cells) {
             key_match(&mut self.sql, table, cells)?;
         } else {
-            for &column in table.writable.iter().filter(|&&column| cells[column].is_known()) {
-                table.columns.exact_match(&mut self.sql, &table.name, column, cells[column])?;
-                self.sql.push(" AND ");
-            }
-            self.sql.push("TRUE LIMIT 1");
+            row_match(&mut self.sql, table, cells)?;
+            self.sql.push(" LIMIT 1");
         }
         Ok(1)
     }
@@ -326,6 +333,15 @@ impl<'a> Writer<'a> {
         write!(self.sql, "DELETE FROM {} WHERE ", table.name);
         key_list(&mut self.sql, table, rows, &mut self.images.before)
     }
+}
+
+/// Writes a condition that holds for rows with just these bytes, as far as they are known.
+fn row_match(sql: &mut Sql, table: &Destination, cells: &[Cell]) -> Result<(), Malformed> {
+    sql.push("TRUE");
+    let mut known = table.writable.iter().filter(|&&column| cells[column].is_known());
+    known.try_for_each(|&column| {
+        table.columns.exact_match(sql.push(" AND "), &table.name, column, cells[column])
+    })
 }
 
 fn key_match(sql: &mut Sql, table: &Destination, cells: &[Cell]) -> Result<(), Malformed> {

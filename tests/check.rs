@@ -68,6 +68,29 @@ fn check_lists_every_problem_at_once() {
 }
 
 #[test]
+fn a_target_that_would_round_or_compute_otherwise_is_refused() {
+    let columns = [
+        ("DOUBLE", "DOUBLE(10,2)"),
+        ("INT DEFAULT 1", "INT DEFAULT 2"),
+        ("INT AS (id * 2)", "INT AS (id + 2)"),
+    ];
+    let create = |pick: fn(&(&'static str, &'static str)) -> &'static str| {
+        String::from_iter(
+            columns
+                .iter()
+                .enumerate()
+                .map(|(n, pair)| format!("CREATE TABLE t{n} (id INT KEY, v {});", pick(pair))),
+        )
+    };
+    let fixture = Fixture::new("computed", &create(|pair| pair.0));
+    fixture.at_target(&create(|pair| pair.1));
+    assert_says(
+        &check(&fixture, 1),
+        &["3 problems", "another type", "another default or expression"],
+    );
+}
+
+#[test]
 fn pipelines_that_collide_or_loop_are_refused() {
     let mut fixture = Fixture::new("collide", &format!("{SHOP} CREATE TABLE other LIKE items;"));
     fixture.at_target("CREATE TABLE items (id INT PRIMARY KEY, word VARCHAR(9))");

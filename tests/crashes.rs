@@ -259,6 +259,23 @@ fn lanes_apply_each_transaction_once() {
 }
 
 #[test]
+fn a_backlog_of_inserts_commits_in_order_on_two_connections() {
+    let fixture = Fixture::new("appends", "CREATE TABLE log (n INT, pad CHAR(200));");
+    fixture.catch_up();
+    let insert = |round| {
+        format!(
+            "INSERT INTO log {} SELECT {round} * 500 + n, REPEAT('x', 200) FROM s;",
+            numbers(500)
+        )
+    };
+    fixture.change(&String::from_iter((0..40).map(insert)));
+    crash_at(&fixture, "first_half_committed");
+    let is_whole_prefix = "SELECT COUNT(*) = MAX(n), COUNT(*) % 500, COUNT(*) < 20000 FROM log";
+    assert_eq!(fixture.at_target(is_whole_prefix), ["1 0 1"]);
+    fixture.assert_catches_up();
+}
+
+#[test]
 fn an_xa_transaction_prepared_before_a_restart_still_commits() {
     let fixture = Fixture::new("xa_restart", "CREATE TABLE t (n INT);");
     let prepare = |name: &str, n| {

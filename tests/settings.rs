@@ -7,7 +7,8 @@ use crate::{
     support::Process,
 };
 
-const ITEMS: &str = "CREATE TABLE items (id INT PRIMARY KEY, code INT UNIQUE, n INT);";
+const ITEMS: &str =
+    "CREATE TABLE items (id INT AUTO_INCREMENT PRIMARY KEY, code INT UNIQUE, n INT);";
 
 fn items(name: &str) -> Fixture {
     Fixture::new(name, &format!("{ITEMS} INSERT INTO items VALUES (1, 1, 1), (2, 2, 2);"))

@@ -198,9 +198,10 @@ impl Generator {
         let [on_delete, on_update] =
             [(); 2].map(|()| self.pick(&["CASCADE", "CASCADE", "SET NULL", "RESTRICT"]));
         let (column, parent) = (self.pick(&["up", "up", "id"]), self.pick(TABLES));
-        // An index of its own, since a copy cannot tell that the server made one.
+        // An index with a name of its own, since a copy can only guess whether the server made one.
+        let index = self.rng.u32(..);
         format!(
-            "KEY ({column}), FOREIGN KEY ({column}) REFERENCES {parent} (id) ON DELETE {on_delete} ON UPDATE {on_update}"
+            "KEY k{index} ({column}), FOREIGN KEY ({column}) REFERENCES {parent} (id) ON DELETE {on_delete} ON UPDATE {on_update}"
         )
     }
 

@@ -209,14 +209,14 @@ async fn check_pairs(
     Ok(())
 }
 
-/// Views, routines, triggers and events are not carried.
+/// Views, routines, triggers, events and grants are not carried.
 async fn note_leftovers(
     connection: &mut Connection,
     pipeline: &Pipeline,
     catalog: &Catalog,
     report: &mut Report,
 ) -> Result<()> {
-    let schemas = BTreeSet::from_iter(catalog.tables().map(|table| &table.source.schema));
+    let schemas = BTreeSet::from_iter(catalog.schemas());
     let list = String::from_iter(schemas.iter().map(|schema| format!(",{}", text(schema))));
     let listing = format!(
         "SELECT 'views', table_schema, table_name, table_name FROM information_schema.tables \
@@ -243,6 +243,8 @@ async fn note_leftovers(
             .iter()
             .map(|(kind, names)| format!("{kind} are not carried: {}", names.join(", "))),
     );
+
+    report.notes.push("users and grants are not carried".into());
 
     let grants = Grants::of(connection).await?;
     for schema in schemas {

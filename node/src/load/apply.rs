@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Fault, Next, Result,
     fault::{COPY_TABLE_AGAIN, START_OVER},
-    mysql::{Connection, Outcome},
+    mysql::{Connection, Outcome, Server},
     position::Position,
 };
 
@@ -22,25 +22,43 @@ const PACKET_BYTES: usize = 512 << 10;
 
 pub struct Application<'c> {
     pub connection: &'c mut Connection,
-    pub packet_bytes_max: usize,
+    packet_bytes_max: usize,
     /// Any position on the source, to name others by.
-    pub source: &'c Position,
+    source: &'c Position,
     /// Whether earlier batches are in the same target transaction.
     pub continues: bool,
     /// Runs after the plan.
-    pub epilogue: Vec<Statement>,
+    epilogue: Vec<Statement>,
 }
 
-impl Application<'_> {
+impl<'c> Application<'c> {
+    pub fn new(
+        connection: &'c mut Connection,
+        target: &Server,
+        source: &'c Position,
+        epilogue: Vec<Statement>,
+    ) -> Self {
+        Self {
+            connection,
+            packet_bytes_max: target.packet_bytes_max,
+            source,
+            continues: false,
+            epilogue,
+        }
+    }
+
+    /// Undoes what [`Self::run`] has done.
+    pub async fn roll_back(&mut self) -> Result<()> {
+        let undo = if self.continues { "ROLLBACK TO SAVEPOINT batch" } else { "ROLLBACK" };
+        self.connection.execute(format!("{undo}; {WRITER_SESSION}")).await.map(drop)
+    }
+
     /// Leaves the transaction open.
     pub async fn run<'a>(&mut self, plan: impl Fn(Mode) -> Result<Vec<Step<'a>>>) -> Result<()> {
-        let (begin, undo) = match self.continues {
-            true => ("SAVEPOINT batch", "ROLLBACK TO SAVEPOINT batch"),
-            false => ("BEGIN", "ROLLBACK"),
-        };
+        let begin = if self.continues { "SAVEPOINT batch" } else { "BEGIN" };
         match self.attempt(begin, plan(Mode::Folded)?, Mode::Folded).await {
             Err(fault) if fault.next() == Next::Halt && fault.table().is_some() => {
-                self.connection.execute(format!("{undo}; {WRITER_SESSION}")).await?;
+                self.roll_back().await?;
                 self.attempt(begin, plan(Mode::OneByOne)?, Mode::OneByOne).await?;
                 warn!(
                     table = fault.table(),
@@ -157,11 +175,11 @@ fn too_large(bytes: usize) -> Fault {
 }
 
 fn explain(fault: Fault) -> Fault {
-    const NULL_REFUSED: u16 = 1048;
     const DUPLICATE: u16 = 1062;
+    const COLLISION_GUARD: u16 = 1242;
     const NO_PARENT: u16 = 1452;
     match fault.server_code() {
-        Some(DUPLICATE | NULL_REFUSED) => fault
+        Some(DUPLICATE | COLLISION_GUARD) => fault
             .while_doing(
                 "another row at the target holds this row's key or one of its unique values",
             )

@@ -18,7 +18,7 @@ use crate::{
     catalog::{Phase, Table, TableId},
     crash_site,
     mysql::{
-        Connection,
+        Connection, Server,
         sql::{qualified, text},
     },
     pipe::Chunk,
@@ -35,7 +35,7 @@ fn spawn<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'stat
 /// Loads chunks in parallel, and reports them in order.
 pub struct ChunkLoads {
     fence: Fence,
-    packet_bytes_max: usize,
+    server: Server,
     /// By slot; a connection is opened when it is first needed.
     idle: Vec<(usize, Option<Connection>)>,
     running: VecDeque<Load>,
@@ -49,9 +49,9 @@ struct Load {
 }
 
 impl ChunkLoads {
-    pub fn new(fence: Fence, connections: usize, packet_bytes_max: usize) -> Self {
+    pub fn new(fence: Fence, connections: usize, server: Server) -> Self {
         let idle = (0..connections).rev().map(|slot| (slot, None)).collect();
-        Self { fence, packet_bytes_max, idle, running: VecDeque::new() }
+        Self { fence, server, idle, running: VecDeque::new() }
     }
 
     pub fn is_full(&self) -> bool {
@@ -68,7 +68,7 @@ impl ChunkLoads {
 
     pub fn start(&mut self, chunk: Chunk, table: Arc<Destination>, source: Position) {
         let (slot, connection) = self.idle.pop().expect("callers wait for a free slot");
-        let (fence, packet_bytes_max) = (self.fence.clone(), self.packet_bytes_max);
+        let (fence, server) = (self.fence.clone(), self.server.clone());
         let (destination, phase) = (table.clone(), chunk.phase.clone());
         let task = spawn(async move {
             let chunk = chunk; // its permit lasts until it is loaded
@@ -77,13 +77,8 @@ impl ChunkLoads {
                 None => fence.connect(Slot::Copy(slot)).await?,
             };
             if let Some(rows) = chunk.rows.rows().next() {
-                let mut application = Application {
-                    connection: &mut connection,
-                    packet_bytes_max,
-                    source: &source,
-                    continues: false,
-                    epilogue: Vec::new(),
-                };
+                let mut application =
+                    Application::new(&mut connection, &server, &source, Vec::new());
                 application.run(|mode| plan_chunk(rows, &destination, mode)).await?;
                 connection.execute("COMMIT").await?;
                 crash_site("chunk_loaded_cursor_not_saved");

@@ -131,6 +131,19 @@ impl Inspector {
         if self.inspect(connection, pipeline, catalog, table).await?.is_none() {
             return Ok(Existing::Nothing);
         }
+        // Formulas compare only as the server prints them, and DDL later changes both alike.
+        let actual = self.definition(connection, &table.target).await?;
+        if !pipeline.definitions.contains_key(&table.source)
+            && let Some(column) =
+                actual.and_then(|actual| other_formula(&table.definition, &actual))
+        {
+            let cause =
+                format!("column {column} has another default or expression than at the source");
+            return refuse(
+                &cause,
+                "alter it to match: the target works out values that the binlog leaves out",
+            );
+        }
         if !pipeline.allow_target_triggers
             && !Grants::of(connection).await?.allow("TRIGGER", &table.target)
         {
@@ -220,6 +233,20 @@ fn misfit(names: Names, table: &Table, actual: &TableDefinition) -> Option<Strin
         .map(|key| format!("its foreign key {} cascades, unlike any at the source", key.name))
 }
 
+/// The first column that the target would fill in otherwise than the source.
+fn other_formula(expected: &TableDefinition, actual: &TableDefinition) -> Option<String> {
+    let differs = |column: &&Column| {
+        let twin = actual.position(&column.name).map(|at| &actual.columns[at]);
+        // A FLOAT's default is printed with too few digits to compare.
+        twin.is_some_and(|twin| {
+            let is_comparable = twin.generated.is_some()
+                || column.generated.is_none() && column.data_type != DataType::Float;
+            is_comparable && twin.formula != column.formula
+        })
+    };
+    expected.columns.iter().find(differs).map(|column| column.name.clone())
+}
+
 fn column_misfit(source: &Column, target: &Column, is_unique: bool) -> Option<&'static str> {
     let holds_all = match (&source.data_type, &target.data_type) {
         (
@@ -244,7 +271,9 @@ fn column_misfit(source: &Column, target: &Column, is_unique: bool) -> Option<&'
                 |(a, b): (&String, &String)| a != b && !b.contains('?') && !a.contains("\\x");
             others.len() >= labels.len() && !labels.iter().zip(others).any(differ)
         }
-        (source, target) => source == target,
+        (ours, theirs) => {
+            ours == theirs && target.decimals.is_none_or(|d| source.decimals == Some(d))
+        }
     };
     if !holds_all {
         Some("has another type")

@@ -97,11 +97,7 @@ impl Loader {
                 *phase == Phase::Pending || state.notes(id).create.is_some()
             }),
             to_index: ids(&|_, phase| *phase == Phase::Live),
-            chunks: ChunkLoads::new(
-                fence.clone(),
-                pipeline.copy.connections,
-                server.packet_bytes_max,
-            ),
+            chunks: ChunkLoads::new(fence.clone(), pipeline.copy.connections, server.clone()),
             inspector: Inspector::new(server),
             saved: position.clone(),
             pipeline,
@@ -163,10 +159,6 @@ impl Loader {
         self.keep_house().await
     }
 
-    fn position(&self) -> &Position {
-        self.state.position.as_ref().expect("a checkpoint comes before any change")
-    }
-
     async fn keep_house(&mut self) -> Result<()> {
         if self.state.catalog.unfinished().is_empty() {
             self.chunks.rest();
@@ -205,15 +197,24 @@ impl Loader {
             self.saved.as_ref().is_some_and(|saved| saved.at.file == position.at.file);
         let can_wait =
             is_in_same_file && changes == 0 && edits.is_empty() && !self.is_amid_transaction;
+        let mut middle = None;
         if self.may_use_lanes(changes) {
-            batch = self.apply_in_lanes(&batch, &tables).await?;
+            match self.pipeline.lanes {
+                1 => middle = lanes::appends::middle(&batch, &tables),
+                _ => batch = self.apply_in_lanes(&batch, &tables).await?,
+            }
         }
         self.advance(position, edits).await?;
         if !can_wait {
             let epilogue = self.state.save();
-            self.write(&batch, &tables, epilogue).await?;
+            match middle {
+                Some(middle) => {
+                    self.write_halves(batch.split_at(middle), &tables, epilogue).await?
+                }
+                None => self.write(&batch, &tables, epilogue).await?,
+            }
             self.commit(changes as u64).await?;
-            debug!(changes, position = %self.position(), "committed");
+            debug!(changes, position = %self.state.reached(), "committed");
         }
         self.tend_tables().await
     }
@@ -265,13 +266,9 @@ impl Loader {
         tables: &Destinations,
         epilogue: Vec<render::Statement>,
     ) -> Result<()> {
-        let mut application = Application {
-            connection: &mut self.connection,
-            packet_bytes_max: self.inspector.server.packet_bytes_max,
-            source: self.state.position.as_ref().expect("a checkpoint comes before any change"),
-            continues: self.uncommitted.is_some(),
-            epilogue,
-        };
+        let (server, source) = (&self.inspector.server, self.state.reached());
+        let mut application = Application::new(&mut self.connection, server, source, epilogue);
+        application.continues = self.uncommitted.is_some();
         application.run(|mode| plan(batch, tables, mode)).await
     }
 
@@ -300,7 +297,7 @@ impl Loader {
             let loaded = self.chunks.next().await?;
             self.note_chunk_loaded(loaded)?;
         }
-        let source = self.position().clone();
+        let source = self.state.reached().clone();
         self.chunks.start(chunk, table, source);
         Ok(())
     }

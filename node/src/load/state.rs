@@ -162,6 +162,11 @@ impl State {
         Ok(connection.execute(statements).await?.affected_rows == 1)
     }
 
+    /// The position, once there must be one.
+    pub fn reached(&self) -> &Position {
+        self.position.as_ref().expect("a checkpoint comes before any change")
+    }
+
     pub fn apply(&mut self, edit: Edit) {
         match &edit {
             Edit::Put(table) => _ = self.unsaved_tables.insert(table.id),

@@ -211,7 +211,7 @@ impl Loader {
             }
             let fault = fault
                 .while_doing("the target refused the source's DDL")
-                .at(self.position().describe(transaction));
+                .at(self.state.reached().describe(transaction));
             return Err(match names.last() {
                 Some(table) => fault.in_table(table),
                 None => fault,

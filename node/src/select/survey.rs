@@ -5,12 +5,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use lontra_codec::schema::TableDefinition;
 use lontra_shared::{TableName, config::Pipeline};
 
-use super::{labels, source::Source};
+use super::{shown, source::Source};
 use crate::{
     Fault, Next, Result,
     catalog::{Catalog, Edit, Phase, Table, TableId},
     mysql::{
-        Connection, error, parse_definition, show_create_table,
+        Connection, error, parse_definition,
         sql::{qualified, text},
     },
     pipe::Setup,
@@ -137,10 +137,9 @@ impl Found {
         pipeline: &Pipeline,
         name: &TableName,
     ) -> Result<Option<Self>> {
-        let Some(shown) = show_create_table(&mut source.connection, name).await? else {
+        let Some(sql) = shown::create_statement(source, pipeline, name).await? else {
             return Ok(None);
         };
-        let sql = labels::restore(source, pipeline, name, shown).await?;
         // The text always states the table's own collation.
         let definition = parse_definition(name, &sql, "binary", &source.server.collations)?;
         let is_large =

@@ -4,4 +4,4 @@ mod names;
 mod rewrite;
 
 pub use names::{Names, Route};
-pub use rewrite::{Rewrite, setup, splice};
+pub use rewrite::{Replacement, Rewrite, setup, splice};

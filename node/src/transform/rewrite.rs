@@ -28,7 +28,7 @@ pub struct Rewrite<'a> {
     pub collation: Option<&'a str>,
 }
 
-type Replacement = (Range<usize>, String);
+pub type Replacement = (Range<usize>, String);
 
 impl Rewrite<'_> {
     pub fn apply(
@@ -59,7 +59,7 @@ impl Rewrite<'_> {
             // A table that the target already has is a conflict, not something to write into.
             MarkKind::IfNotExists | MarkKind::StartTransaction => String::new(),
             MarkKind::TableOptions => format!(" DEFAULT COLLATE={} ", identifier(self.collation?)),
-            MarkKind::BareCollation | MarkKind::Labels(_) => return None,
+            MarkKind::BareCollation | MarkKind::Labels(_) | MarkKind::Default(_) => return None,
         })
     }
 }
@@ -96,9 +96,13 @@ pub fn setup(names: Names, table: &Table, sql: &str, is_large: bool) -> Result<S
     replacements
         .extend(marks.iter().filter(is_inherited).map(|mark| (mark.span.clone(), String::new())));
 
+    let is_made = |key: &Key| {
+        key.kind != KeyKind::Implicit
+            || definition.keys.iter().any(|kept| kept.kind == key.kind && kept.parts == key.parts)
+    };
     // Only the last keys are put off, so that all end in the source's order.
     let keys = actions.iter().rev().filter_map(|action| match action {
-        Action::AddKey { key, span } if key.kind != KeyKind::Implicit => Some((key, span)),
+        Action::AddKey { key, span } if is_made(key) => Some((key, span)),
         _ => None,
     });
     let mut indexes = Vec::new();

@@ -96,8 +96,9 @@ pub fn parse(yaml: &str, environment: Environment) -> Result<Vec<Pipeline>, Vec<
 fn syntax_error(error: &serde_saphyr::Error, yaml: &str) -> FileError {
     let mut message = match error.original_error() {
         serde_saphyr::Error::SerdeUnknownField { field, expected, .. } => {
-            // A URL whose key was left out is read as a key itself.
-            let field = if field.contains("://") { "…" } else { field };
+            // A stray comma or colon can make part of a password a key.
+            let is_word = field.chars().all(|c| c.is_alphabetic() || "_- ".contains(c));
+            let field = if is_word { field } else { "…" };
             unknown("key", field, expected.iter().copied())
         }
         other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
@@ -166,9 +167,6 @@ impl Validator<'_> {
         let [source, target] = [&entry.source, &entry.target].map(|text| {
             self.value(text, |name| match sources.get(name) {
                 Some(source) => Ok(source.clone()),
-                None if name.contains("://") => {
-                    Err("put the URL under `data_sources`, and its name here".into())
-                }
                 None => Err(unknown("data source", name, sources.keys().copied())),
             })
             .flatten()
@@ -235,7 +233,12 @@ impl Validator<'_> {
         text: &Text,
         convert: impl FnOnce(&str) -> Result<T, String>,
     ) -> Option<T> {
-        let result = expand(&text.value, self.environment).and_then(|text| convert(&text));
+        let result = expand(&text.value, self.environment).and_then(|text| {
+            // A message may repeat the value, and a URL holds a password.
+            let misplaced = "a URL belongs under `data_sources`, and nowhere else";
+            convert(&text)
+                .map_err(|message| if text.contains("://") { misplaced.into() } else { message })
+        });
         self.record(text, result)
     }
 
@@ -317,6 +320,14 @@ channels:
         for broken in [url.to_owned(), format!("{{ {url} }}"), format!("{{ url: '{url} }}")] {
             let errors = errors(entry, &broken);
             assert!(!errors.concat().contains("hunter2"), "{errors:?}");
+        }
+        let slips = [
+            (entry, "{ url: mysql://sync:a,hunter2@east }"),
+            ("shop.*", url),
+            ("target: west", &format!("target: {url}")),
+        ];
+        for (from, to) in slips {
+            assert!(!errors(from, to).concat().contains("hunter2"), "{to}");
         }
     }
 }

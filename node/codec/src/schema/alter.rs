@@ -176,7 +176,8 @@ impl ColumnBuilder<'_> {
             auto_increment: clause.auto_increment,
             invisible: clause.invisible,
             generated: clause.generated,
-            inputs: clause.inputs.clone(),
+            formula: clause.formula.clone(),
+            decimals: clause.decimals,
         };
         if let DataType::String { .. } | DataType::Enum(_) | DataType::Set(_) = column.data_type {
             let declared = self.defaults.resolve(&clause.charset, self.table_collation)?;

@@ -31,9 +31,10 @@ pub struct Column {
     pub auto_increment: bool,
     pub invisible: bool,
     pub generated: Option<Generated>,
-    /// The words of a generated column's expression, among which are the columns that it reads.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub inputs: Vec<String>,
+    /// The tokens of its expression or default as first declared, less brackets and character sets.
+    pub formula: Vec<String>,
+    /// The d of FLOAT(m,d) or DOUBLE(m,d), to which values are rounded.
+    pub decimals: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,8 +173,9 @@ impl TableDefinition {
 
     /// Whether a generated column reads a TIMESTAMP, and so may depend on the writer's time zone.
     pub fn generates_from_instants(&self) -> bool {
-        let inputs = self.columns.iter().flat_map(|column| self.positions(&column.inputs));
-        { inputs }.any(|input| matches!(self.columns[input].data_type, DataType::Timestamp { .. }))
+        let generated = self.columns.iter().filter(|column| column.generated.is_some());
+        let mut inputs = generated.flat_map(|column| self.positions(&column.formula));
+        inputs.any(|input| matches!(self.columns[input].data_type, DataType::Timestamp { .. }))
     }
 
     /// Whether a snapshot hides later changes, and foreign keys are enforced.

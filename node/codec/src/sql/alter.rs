@@ -136,7 +136,7 @@ impl Parser<'_> {
         } else if !self.eat("INDEX") {
             self.eat("COLUMN");
             let column = self.name()?;
-            if self.eat("SET DEFAULT") && self.default_value()? {
+            if self.eat("SET DEFAULT") && self.default_value(&mut Vec::new())? {
                 action = Some(Action::SetLiteralDefault(column));
             } else if self.at_any(&["SET VISIBLE", "SET INVISIBLE"]) {
                 action =

@@ -36,7 +36,8 @@ impl Parser<'_> {
             auto_increment: false,
             invisible: false,
             generated: None,
-            inputs: Vec::new(),
+            formula: Vec::new(),
+            decimals: None,
             has_literal_default: false,
             place: None,
         };
@@ -96,8 +97,12 @@ impl Parser<'_> {
             b"BYTE" => column.charset.charset = Some("binary".into()),
             b"NULL" => column.nullable = Some(true),
             b"NOT" if self.eat("NULL") => column.nullable = Some(false),
-            b"DEFAULT" => column.has_literal_default = self.default_value()?,
-            b"ON" if self.eat("UPDATE") => _ = self.default_value()?,
+            b"DEFAULT" => {
+                let mark = MarkKind::Default(column.name.clone());
+                column.has_literal_default =
+                    self.marked(|parser| parser.default_value(&mut column.formula), |_| mark)?;
+            }
+            b"ON" if self.eat("UPDATE") => _ = self.default_value(&mut Vec::new())?,
             b"AUTO_INCREMENT" => (column.auto_increment, column.nullable) = (true, Some(false)),
             b"SERIAL" if self.eat("DEFAULT VALUE") => make_serial(column, keys),
             b"PRIMARY" if self.eat("KEY") => keys.push(KeyKind::Primary),
@@ -110,13 +115,7 @@ impl Parser<'_> {
             b"CONSTRAINT" => _ = self.constraint_name()?,
             b"AS" => {
                 column.generated = Some(Generated::Virtual);
-                let dialect = self.dialect();
-                self.skip_visiting(|token| {
-                    let is_name = matches!(token.kind, TokenKind::Word | TokenKind::QuotedName);
-                    column.inputs.extend(
-                        dialect.decode(&token.text).ok().filter(|_| is_name).map(String::from),
-                    );
-                })?;
+                self.skip_formula(&mut column.formula)?;
             }
             b"VISIBLE" => column.invisible = false,
             b"INVISIBLE" => column.invisible = true,
@@ -129,7 +128,7 @@ impl Parser<'_> {
     }
 
     /// Skips a default. Returns whether it is a literal with a digit other than zero.
-    pub fn default_value(&mut self) -> Result<bool> {
+    pub fn default_value(&mut self, formula: &mut Vec<String>) -> Result<bool> {
         let mut is_literal = false;
         let mut is_first = true;
         // After its first token, a value has no keyword: `-1.5`, `_utf8'a' 'b'`, `NOW(6)`.
@@ -137,9 +136,19 @@ impl Parser<'_> {
             is_literal |=
                 !self.at_keyword() && self.token.text.iter().any(|b| (b'1'..=b'9').contains(b));
             is_first = self.token.kind == TokenKind::Word && self.token.text.starts_with(b"_");
-            self.skip()?;
+            self.skip_formula(formula)?;
         }
         Ok(is_literal)
+    }
+
+    fn skip_formula(&mut self, formula: &mut Vec<String>) -> Result<()> {
+        let dialect = self.dialect();
+        self.skip_visiting(|token| {
+            let is_introducer = token.kind == TokenKind::Word && token.text.starts_with(b"_");
+            if !is_introducer && !["(", ")", "NULL"].iter().any(|word| token.is(word)) {
+                formula.push(describe(dialect, &token.text));
+            }
+        })
     }
 
     fn at_keyword(&self) -> bool {
@@ -184,6 +193,9 @@ impl Parser<'_> {
         }
         let arguments = self.arguments()?;
         let size = arguments.first().copied();
+        if matches!(&*name, "FLOAT" | "FLOAT4" | "FLOAT8" | "DOUBLE" | "REAL") {
+            column.decimals = arguments.get(1).map(|&decimals| decimals as u8);
+        }
         let small = |index: usize, default: u8, range: std::ops::RangeInclusive<u8>| {
             let number = arguments.get(index).map_or(Some(default), |&n| n.try_into().ok());
             let number = number.filter(|number| range.contains(number));
@@ -242,16 +254,18 @@ impl Parser<'_> {
             match (token.kind, &token.text[..]) {
                 (TokenKind::Word, [b'0', b'x', digits @ ..]) => from_digits(digits, 16)?,
                 (TokenKind::Word, [b'0', b'b', digits @ ..]) => from_digits(digits, 2)?,
-                (_, text) => return Ok(describe_label(self.dialect(), text)),
+                (_, text) => {
+                    return Ok(describe(self.dialect(), text).trim_end_matches(' ').to_owned());
+                }
             }
         };
-        Ok(describe_label(Dialect::PLAIN, &bytes))
+        Ok(describe(Dialect::PLAIN, &bytes))
     }
 }
 
-fn describe_label(dialect: Dialect, bytes: &[u8]) -> String {
+fn describe(dialect: Dialect, bytes: &[u8]) -> String {
     match dialect.decode(bytes) {
-        Ok(text) => text.trim_end_matches(' ').to_owned(),
+        Ok(text) => text.into_owned(),
         Err(_) => bytes.escape_ascii().to_string(),
     }
 }

@@ -167,7 +167,8 @@ pub struct ColumnClause {
     pub auto_increment: bool,
     pub invisible: bool,
     pub generated: Option<Generated>,
-    pub inputs: Vec<String>,
+    pub formula: Vec<String>,
+    pub decimals: Option<u8>,
     /// Whether the default is a literal other than zero.
     pub has_literal_default: bool,
     pub place: Option<Place>,
@@ -208,6 +209,8 @@ pub enum MarkKind {
     BareCollation,
     /// The parenthesised list of an ENUM's or SET's labels, by column.
     Labels(String),
+    /// The value of a `DEFAULT`, by column.
+    Default(String),
 }
 
 #[derive(Debug)]

@@ -134,7 +134,9 @@ impl<'a> Parser<'a> {
     }
 
     pub fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
-        parse(utf8(&self.advance().text)?)
+        // The server reads the slip in DECIMAL(10.2) as 10.
+        let token = self.advance();
+        parse(utf8(&token.text)?.split('.').next().unwrap_or_default())
     }
 
     /// One or more items, with commas between.

@@ -3,17 +3,12 @@
 //! Each lane commits its rows with a list of its transactions, and the position follows once all
 //! have. After a crash in between, the listed transactions are passed over.
 
+pub(super) mod appends;
 mod split;
 
 use futures_util::future::join_all;
 
-use super::{
-    Loader,
-    apply::Application,
-    destination::Destinations,
-    fence::{Slot, WRITER_SESSION},
-    plan::plan,
-};
+use super::{Loader, apply::Application, destination::Destinations, fence::Slot, plan::plan};
 use crate::{Next, Result, crash_site, mysql::error::DEADLOCK, pipe::Rows, position::Coordinates};
 
 /// A smaller batch does not repay the extra commit that lanes need.
@@ -22,8 +17,7 @@ const LANE_CHANGES_MIN: usize = 256;
 impl Loader {
     pub(super) fn may_use_lanes(&self, changes: usize) -> bool {
         // Each lane's record replaces its last, so the last must no longer be needed.
-        self.pipeline.lanes > 1
-            && changes >= LANE_CHANGES_MIN
+        changes >= LANE_CHANGES_MIN
             && !self.is_amid_transaction
             && self.state.applied_ahead.is_empty()
             && self.state.catalog.unfinished().is_empty()
@@ -40,24 +34,12 @@ impl Loader {
         if lanes.len() < 2 {
             return Ok(lanes.concat());
         }
-        while self.lanes.len() < lanes.len() {
-            self.lanes.push(self.fence.connect(Slot::Lane(self.lanes.len())).await?);
-        }
-        let (state, packet_bytes_max) = (&self.state, self.inspector.server.packet_bytes_max);
-        let source = state.position.as_ref().expect("a checkpoint comes before any change");
+        self.open_lanes(lanes.len()).await?;
+        let (state, server) = (&self.state, &self.inspector.server);
         let runs = self.lanes.iter_mut().zip(&lanes).enumerate().map(
             async |(number, (connection, lane))| {
-                let mut applied: Vec<Coordinates> =
-                    lane.iter().map(|rows| rows.event.transaction).collect();
-                applied.dedup();
-                let epilogue = state.save_lane(number, &applied);
-                let mut application = Application {
-                    connection,
-                    packet_bytes_max,
-                    source,
-                    continues: false,
-                    epilogue,
-                };
+                let record = state.save_lane(number, &transactions(lane));
+                let mut application = Application::new(connection, server, state.reached(), record);
                 match application.run(|mode| plan(lane, tables, mode)).await {
                     Ok(()) => connection.execute("COMMIT").await.map(|_| &[][..]),
                     Err(fault)
@@ -65,10 +47,7 @@ impl Loader {
                     {
                         Err(fault)
                     }
-                    Err(_) => connection
-                        .execute(format!("ROLLBACK; {WRITER_SESSION}"))
-                        .await
-                        .map(|_| &lane[..]),
+                    Err(_) => application.roll_back().await.map(|()| &lane[..]),
                 }
             },
         );
@@ -77,4 +56,17 @@ impl Loader {
         left.sort_by_key(|rows| rows.event.transaction);
         Ok(left)
     }
+
+    async fn open_lanes(&mut self, count: usize) -> Result<()> {
+        while self.lanes.len() < count {
+            self.lanes.push(self.fence.connect(Slot::Lane(self.lanes.len())).await?);
+        }
+        Ok(())
+    }
+}
+
+fn transactions(lane: &[Rows]) -> Vec<Coordinates> {
+    let mut transactions = Vec::from_iter(lane.iter().map(|rows| rows.event.transaction));
+    transactions.dedup();
+    transactions
 }

@@ -225,15 +225,19 @@ impl<'a> Writer<'a> {
     fn on_duplicate(&mut self, table: &Destination, is_assigned: &[bool]) -> Result<(), Malformed> {
         let name = |column| table.columns.name(column);
         self.sql.push(" ON DUPLICATE KEY UPDATE ");
-        // The clause also fires for another row that holds a unique value. Then it sets the key
-        // to NULL, which fails, where it would otherwise overwrite that row.
+        // The clause also fires for another row that holds a unique value, and would overwrite it.
+        // Then the key differs, and a subquery of two rows fails the statement in any sql_mode.
         let key = table.identity.iter().filter(|column| table.writable.contains(column));
         if let Some(&first) =
             key.clone().next().filter(|_| !table.unique.is_empty() || table.is_customised)
         {
             let same =
                 Vec::from_iter(key.map(|&c| format!("{0}=VALUES({0})", name(c)))).join(" AND ");
-            write!(self.sql, "{0}=IF({same},{0},NULL),", name(first));
+            write!(
+                self.sql,
+                "{0}=IF({same} OR (SELECT 1 UNION ALL SELECT 2),{0},{0}),",
+                name(first)
+            );
         }
         let assigned = table.writable.iter().filter(|&&column| is_assigned[column]);
         self.sql.list(",", assigned, |sql, &column| {

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 
 use lontra_codec::{
     schema::{Column, DataType},
-    sql::{Dialect, MarkKind},
+    sql::MarkKind,
 };
 use lontra_shared::{TableName, config::Pipeline};
 
-use super::source::Source;
 use crate::{
     Fault, Result,
     mysql::{
         parse_create, parse_definition,
         sql::{identifier, qualified, text},
     },
-    transform::splice,
+    select::source::Source,
+    transform::Replacement,
 };
 
 /// The character sets that have characters beyond the server's own.
@@ -37,17 +37,17 @@ pub async fn restore(
     source: &mut Source,
     pipeline: &Pipeline,
     table: &TableName,
-    shown: String,
-) -> Result<String> {
+    shown: &str,
+) -> Result<Vec<Replacement>> {
     if !shown.contains('?') {
-        return Ok(shown);
+        return Ok(Vec::new());
     }
     let collations = source.server.collations.clone();
     let parse = |sql| parse_definition(table, sql, "binary", &collations);
-    let definition = parse(&shown)?;
+    let definition = parse(shown)?;
     let supplied = pipeline.definitions.get(table).map(|sql| parse(sql)).transpose()?;
     let mut replacements = Vec::new();
-    for mark in parse_create(table, &shown)?.1 {
+    for mark in parse_create(table, shown)?.1 {
         let MarkKind::Labels(name) = &mark.kind else { continue };
         let Some(column) = definition.position(name).map(|at| &definition.columns[at]) else {
             continue;
@@ -75,8 +75,7 @@ pub async fn restore(
         replacements
             .push((mark.span, format!("({})", restored.collect::<Result<Vec<_>>>()?.join(","))));
     }
-    let sql = splice(shown.as_bytes(), replacements, Dialect::PLAIN)?;
-    Ok(String::from_utf8_lossy(&sql).into_owned())
+    Ok(replacements)
 }
 
 /// By index from zero.

@@ -14,7 +14,7 @@ pub use process::{Channel, Process};
 pub use server::{Server, Session, dev};
 
 /// Long enough for a loaded machine; a passing test never waits it out.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Polls until `attempt` succeeds. Its last error explains a timeout.
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {

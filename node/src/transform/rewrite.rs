@@ -107,7 +107,7 @@ pub fn setup(names: Names, table: &Table, sql: &str, is_large: bool) -> Result<S
     });
     let mut indexes = Vec::new();
     for (key, span) in keys.take_while(|(key, _)| is_large && can_wait(names, table, key)) {
-        let clause = sql[span.clone()].trim_start().trim_start_matches(',').trim_start();
+        let clause = sql[span.clone()].trim_start_matches(',').trim();
         indexes.insert(0, (key.name.clone(), clause.to_owned()));
         replacements.push((span.clone(), String::new()));
     }

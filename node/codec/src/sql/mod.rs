@@ -131,7 +131,8 @@ pub enum Action {
         column: String,
         invisible: bool,
     },
-    /// `span` covers the clause and the comma before it, if the key has a clause of its own.
+    /// If the key has a clause of its own, `span` runs from the comma before it to the comma or
+    /// bracket after it, and so takes in whole any `/*!…*/` comment.
     AddKey {
         key: Key,
         span: Range<usize>,

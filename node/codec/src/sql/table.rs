@@ -72,11 +72,10 @@ impl Parser<'_> {
 
     /// A bracketed list of columns, keys and constraints.
     pub fn elements(&mut self, table: &TableName, actions: &mut Vec<Action>) -> Result<()> {
-        let mut previous_end = self.token.span.end;
+        let mut is_first = true;
         self.bracketed(|parser| {
-            parser.element(table, previous_end, actions)?;
-            previous_end = parser.consumed;
-            Ok(())
+            let comma = usize::from(!std::mem::take(&mut is_first));
+            parser.element(table, parser.consumed - comma, actions)
         })?;
         Ok(())
     }
@@ -116,7 +115,7 @@ impl Parser<'_> {
             }));
         }
         self.skip_clause()?;
-        actions.push(Action::AddKey { key, span: start..self.consumed });
+        actions.push(Action::AddKey { key, span: start..self.token.span.start });
         Ok(())
     }
 

@@ -33,7 +33,7 @@ pub fn restore(table: &TableName, shown: &str) -> Result<Vec<Replacement>, Malfo
         let Some(&(foreign, _, clause)) = foreign_keys.iter().find(serves) else { continue };
         // Itself and the foreign key's own; with a third, the server would have dropped it.
         let is_needed = keys.iter().filter(|(other, _)| starts_with(other, index)).count() == 2;
-        let has_options = !shown[place.clone()].ends_with("`)");
+        let has_options = !shown[place.clone()].trim_end().ends_with("`)");
         let text = &shown[clause.clone()];
         let moved = if !is_needed || has_options {
             continue;
